@@ -1,0 +1,47 @@
+"""Errors that a user can put right. Each message names the cause and the remedy."""
+
+import importlib
+from types import ModuleType
+
+
+class RenalError(Exception):
+    """Base of every error that is shown as a message rather than a traceback."""
+
+
+class SlideError(RenalError):
+    """A slide cannot be opened or read."""
+
+
+class UnreadableRegionError(SlideError):
+    """Part of a slide is corrupt; the rest can still be read."""
+
+
+class UncalibratedError(RenalError):
+    """The work needs a pixel size and the slide has none."""
+
+
+class StudyError(RenalError):
+    """A study cannot be opened or changed."""
+
+
+class StaleEditError(StudyError):
+    """An edit refers to objects that were changed elsewhere in the meantime."""
+
+
+class ModelError(RenalError):
+    """A model is missing, malformed or unsuited to the image."""
+
+
+class DataError(RenalError):
+    """An annotation file, table or training set cannot be used."""
+
+
+def import_extra(module: str, *, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise RenalError(
+            f"This needs the '{extra}' extra ({error}). "
+            f'In the napari-renal folder, run: pip install ".[{extra}]"'
+        ) from error

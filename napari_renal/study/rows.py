@@ -1,0 +1,124 @@
+"""Objects as table rows, with their spatial index."""
+
+import json
+import math
+import zlib
+from collections.abc import Collection, Iterable, Sequence
+from sqlite3 import Connection
+from typing import Any
+
+import numpy as np
+import shapely
+
+from napari_renal.slides.geometry import Region
+from napari_renal.study.objects import Origin, Review, Role, SlideObject
+
+COLUMNS = (
+    "geometry, class_name, lesion, origin, review, model, confidence, lesion_confidence, "
+    "name, excluded, role, id"
+)
+PLACEHOLDERS = ", ".join("?" * len(COLUMNS.split(",")))
+# Wider than any slide, so that the R*Tree sorts by class and size before it sorts by place.
+_TIER = 2.0**20
+_ORIGINS = {member.value: member for member in Origin}
+_REVIEWS = {member.value: member for member in Review}
+_ROLES = {member.value: member for member in Role}
+
+Classes = Collection[str | None]
+
+
+def encode(objects: Sequence[SlideObject]) -> list[tuple[Any, ...]]:
+    blobs = shapely.to_wkb([item.geometry for item in objects])
+    return [
+        (
+            *(blob, o.class_name, o.lesion, o.origin.value, o.review.value, o.model),
+            *(o.confidence, o.lesion_confidence, o.name, o.excluded, o.role.value, o.id),
+        )
+        for blob, o in zip(blobs, objects, strict=True)
+    ]
+
+
+def decode(rows: Sequence[Sequence[Any]]) -> list[SlideObject]:
+    geometries = shapely.from_wkb([row[0] for row in rows])
+    return [
+        SlideObject(
+            geometry, r[1], r[2], _ORIGINS[r[3]], _REVIEWS[r[4]], r[5], r[6], r[7], r[8],
+            bool(r[9]), _ROLES[r[10]], r[11],
+        )
+        for geometry, r in zip(geometries, rows, strict=True)
+    ]  # fmt: skip
+
+
+def insert(sql: Connection, objects: Sequence[SlideObject]) -> None:
+    if not objects:
+        return
+    (last,) = sql.execute(
+        "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'objects'"
+    ).fetchone()
+    sql.executemany(
+        f"INSERT INTO objects (number, {COLUMNS}) VALUES (?, {PLACEHOLDERS})",
+        ((number, *row) for number, row in enumerate(encode(objects), last + 1)),
+    )
+    x0, y0, x1, y1 = shapely.bounds([item.geometry for item in objects]).T
+    size = np.floor(np.log2(np.maximum(np.maximum(x1 - x0, y1 - y0), 1))) * _TIER
+    kind = np.array([_class_tier(item.class_name) for item in objects])
+    extents = np.column_stack([x0, x1, y0, y1, size, size + 1024, kind, kind + 1024]).tolist()
+    sql.executemany(
+        "INSERT INTO extents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        ((number, *extent) for number, extent in enumerate(extents, last + 1)),
+    )
+
+
+def delete(sql: Connection, ids: Iterable[str]) -> None:
+    keys = [(object_id,) for object_id in ids]
+    sql.executemany(
+        "DELETE FROM extents WHERE number = (SELECT number FROM objects WHERE id = ?)", keys
+    )
+    sql.executemany("DELETE FROM objects WHERE id = ?", keys)
+
+
+def by_id(sql: Connection, ids: Iterable[str]) -> dict[str, SlideObject]:
+    found = sql.execute(
+        f"SELECT {COLUMNS} FROM objects WHERE id IN (SELECT value FROM json_each(?))",
+        (json.dumps(list(ids)),),
+    ).fetchall()
+    return {item.id: item for item in decode(found)}
+
+
+def select(
+    sql: Connection,
+    columns: str,
+    *,
+    region: Region | None = None,
+    classes: Classes | None = None,
+    role: Role = Role.STRUCTURE,
+    min_size_px: float = 0,
+    limit: int | None = None,
+) -> list[Any]:
+    """Rows whose bounding box meets `region`. Sizes are compared to within a factor of two."""
+    source, terms, values = "objects", ["role = ?"], list[Any]([role.value])
+    spatial = region is not None or min_size_px > 1
+    if spatial:
+        source = "extents CROSS JOIN objects USING (number)"
+        terms.append("size1 >= ?")
+        values.append(math.floor(math.log2(max(min_size_px, 1))) * _TIER)
+    if region is not None:
+        terms.append("x1 >= ? AND y1 >= ? AND x0 <= ? AND y0 <= ?")
+        values += map(float, region.bounds)
+    query = f"SELECT {columns} FROM {source} WHERE {' AND '.join(terms)}"
+    filters: list[tuple[str, list[Any]]] = [("", [])] if classes is None else []
+    for name in dict.fromkeys(classes or ()):
+        if spatial:
+            tier = _class_tier(name)
+            filters.append((" AND class1 >= ? AND class0 <= ? AND class_name IS ?", [tier, tier, name]))
+        else:
+            filters.append((" AND class_name IS ?", [name]))
+    found: list[Any] = []
+    for clause, extra in filters:
+        room = -1 if limit is None else limit - len(found)
+        found += sql.execute(f"{query}{clause} LIMIT ?", [*values, *extra, room])
+    return found
+
+
+def _class_tier(class_name: str | None) -> float:
+    return zlib.crc32((class_name or "").encode()) % 251 * _TIER

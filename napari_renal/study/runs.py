@@ -1,0 +1,133 @@
+"""What models did: which model looked where, and storing what it found."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import shapely
+from shapely import Geometry
+
+from napari_renal import __version__
+from napari_renal.slides.geometry import Region
+from napari_renal.study import rows
+from napari_renal.study.database import Database, now
+from napari_renal.study.journal import Journal
+from napari_renal.study.objects import Role, SlideObject
+from napari_renal.study.precedence import admit, displaced
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    number: int
+    model: str
+    model_hash: str
+    classes: tuple[str, ...]
+    lesions: tuple[str, ...]  # the lesion classes that the model can tell
+    settings: Mapping[str, Any]
+    region: Geometry
+    version: str
+    time: str
+    finished: bool
+
+
+class Runs:
+    def __init__(self, database: Database, journal: Journal) -> None:
+        self._database = database
+        self._journal = journal
+
+    def all(self) -> list[Run]:
+        """Every run, oldest first."""
+        with self._database.reading() as sql:
+            found = sql.execute("SELECT * FROM runs ORDER BY number").fetchall()
+        return [
+            Run(
+                number, model, digest, tuple(json.loads(classes)), tuple(json.loads(lesions)),
+                json.loads(settings), shapely.from_wkb(region), version, time, bool(finished),
+            )
+            for number, model, digest, classes, lesions, settings, region, version, time, finished
+            in found
+        ]  # fmt: skip
+
+    def begin(
+        self,
+        *,
+        model: str,
+        model_hash: str,
+        classes: Sequence[str],
+        region: Geometry,
+        lesions: Sequence[str] = (),
+        settings: Mapping[str, Any] | None = None,
+    ) -> Run:
+        with self._database.writing() as sql:
+            sql.execute(
+                "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
+                (
+                    *(model, model_hash, json.dumps(list(classes)), json.dumps(list(lesions))),
+                    *(json.dumps(dict(settings or {})), region.wkb, __version__, now()),
+                ),
+            )
+            return self.all()[-1]
+
+    def save_block(
+        self,
+        run: Run,
+        key: str,
+        area: Geometry,
+        predictions: Sequence[SlideObject],
+        *,
+        unreadable: Geometry | None = None,
+    ) -> None:
+        """Replace this model's untouched predictions that meet `area`, in one transaction."""
+        reach = Region.from_bounds(
+            *shapely.total_bounds([area, *(item.geometry for item in predictions)]).tolist()
+        )
+        shapely.prepare(area)
+        with self._database.writing() as sql:
+            nearby = rows.decode(rows.select(sql, rows.COLUMNS, region=reach, classes=run.classes))
+            own = [item for item in nearby if item.is_prediction and item.model == run.model]
+            own_ids = {item.id for item in own}
+            admitted = admit(
+                predictions,
+                kept=[item for item in nearby if item.id not in own_ids],
+                overruled=self._journal.overruled(reach),
+                reviewed=rows.decode(
+                    rows.select(sql, rows.COLUMNS, region=reach, role=Role.REVIEWED_REGION)
+                ),
+            )
+            inside = shapely.intersects(area, [item.geometry for item in own])
+            stale = [item for item, hit in zip(own, inside, strict=True) if hit]
+            outside = [item for item, hit in zip(own, inside, strict=True) if not hit]
+            stale += displaced(outside, admitted)
+            unchanged = set(stale) & set(admitted)
+            rows.delete(sql, (item.id for item in stale if item not in unchanged))
+            rows.insert(sql, [item for item in admitted if item not in unchanged])
+            sql.execute(
+                "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?)",
+                (run.number, key, area.wkb, None if unreadable is None else unreadable.wkb),
+            )
+
+    def finish(self, run: Run) -> None:
+        with self._database.writing() as sql:
+            sql.execute("UPDATE runs SET finished = 1 WHERE number = ?", (run.number,))
+
+    def saved_blocks(self, run: Run) -> set[str]:
+        with self._database.reading() as sql:
+            found = sql.execute("SELECT key FROM blocks WHERE run = ?", (run.number,))
+            return {key for (key,) in found}
+
+    def coverage(self, run: Run) -> Geometry:
+        """Where the run has looked so far, tiles that could not be read included."""
+        return run.region if run.finished else self._union("area", run)
+
+    def unreadable(self) -> Geometry:
+        """Where a run met corrupt tiles."""
+        return self._union("unreadable", None)
+
+    def _union(self, column: str, run: Run | None) -> Geometry:
+        with self._database.reading() as sql:
+            found = sql.execute(
+                f"SELECT {column} FROM blocks WHERE {column} NOT NULL AND run = coalesce(?, run)",
+                (run.number if run else None,),
+            ).fetchall()
+        return shapely.union_all(shapely.from_wkb([blob for (blob,) in found]))

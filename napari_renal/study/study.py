@@ -1,0 +1,186 @@
+"""A study: a folder of slide stores with shared classes and settings."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from napari_renal.errors import SlideError, StudyError
+from napari_renal.files import atomic_file, data_folder, write_text
+from napari_renal.slides import Slide, open_slide
+from napari_renal.study.classes import CLASS_COLORS, LESION_COLORS, NO_LESION, OTHER_COLOR
+from napari_renal.study.database import FORMAT_VERSION, check_version
+from napari_renal.study.store import SlideStore
+
+MANIFEST = "study.json"
+
+
+class Study:
+    """Open the study in `folder`; with `create`, start one if there is none."""
+
+    def __init__(self, folder: str | Path, *, create: bool = False) -> None:
+        self.folder = Path(folder).resolve()
+        if not self.exists(self.folder):
+            if not create:
+                raise StudyError(
+                    f"{folder} is not a study: it has no {MANIFEST}. Check the path, or start "
+                    "a study there with 'napari-renal analyze' or 'napari-renal import'."
+                )
+            with self._locked():
+                if not self.exists(self.folder):
+                    write_text(self.folder / MANIFEST, json.dumps({"format": FORMAT_VERSION}))
+        check_version(self.setting("format"), self.folder / MANIFEST)
+
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return (folder / MANIFEST).is_file()
+
+    @classmethod
+    def default(cls) -> Study:
+        """The study that holds slides opened without one."""
+        return cls(data_folder() / "default-study", create=True)
+
+    def setting(self, key: str, default: Any = None) -> Any:
+        return self._manifest().get(key, default)
+
+    def set_setting(self, key: str, value: Any) -> None:
+        with self._locked():
+            self._write_manifest({key: value})
+
+    @property
+    def species(self) -> str:
+        return self.setting("species", "human")
+
+    @property
+    def classes(self) -> dict[str, str]:
+        """Class names with their colours: the built-in ones, then the user's."""
+        return CLASS_COLORS | self.setting("classes", {})
+
+    def add_class(self, name: str, color: str = OTHER_COLOR) -> None:
+        if not name.strip():
+            raise StudyError("A class needs a name.")
+        with self._locked():
+            self._write_manifest({"classes": self.setting("classes", {}) | {name.strip(): color}})
+
+    def color(self, class_name: str | None, lesion: str | None = None) -> str:
+        if lesion in LESION_COLORS and lesion != NO_LESION:
+            return LESION_COLORS[lesion]
+        return self.classes.get(class_name or "", OTHER_COLOR)
+
+    @property
+    def slide_names(self) -> list[str]:
+        files = (self.folder / "slides").glob("*.sqlite")
+        return sorted((f.stem for f in files if not f.name.startswith(".")), key=str.casefold)
+
+    def store(self, name: str) -> SlideStore:
+        """Open one slide's objects. The caller closes the store."""
+        if name not in self.slide_names:
+            known = ", ".join(self.slide_names[:10]) or "none"
+            raise StudyError(f"The study has no slide named {name!r}. Its slides: {known}.")
+        return SlideStore(self._store_path(name))
+
+    def stores(self) -> Iterator[SlideStore]:
+        """Each slide's store in turn, closed once the loop moves on."""
+        for name in self.slide_names:
+            with SlideStore(self._store_path(name)) as store:
+                yield store
+
+    def add(self, slide: Slide) -> SlideStore:
+        """Return the slide's store, known by content, so a moved or renamed file keeps its work.
+
+        A pixel size that was given to `open_slide` is recorded as the override.
+        """
+        store = self._find(slide)
+        if store is None:
+            with self._locked():
+                store = self._find(slide) or self._create(slide)
+        if store.record.path != str(slide.path):
+            store.update_record(**self._location(slide))
+        if slide.pixel_size not in (slide.file_pixel_size, store.pixel_size):
+            store.update_record(pixel_size_override=slide.pixel_size)
+        return store
+
+    def open_slide(self, store: SlideStore) -> Slide:
+        """Open the file behind a store, with the study's pixel size."""
+        record = store.record
+        places = [Path(record.path)]
+        if record.relative_path:
+            places.insert(0, self.folder / record.relative_path)
+        problem = "is no longer at"
+        for place in filter(Path.exists, places):
+            slide = open_slide(place)
+            if slide.fingerprint == record.fingerprint:
+                slide.pixel_size = store.pixel_size
+                return slide
+            slide.close()
+            problem = "was replaced by another image at"
+        raise SlideError(
+            f"The slide {record.name} {problem} {record.path}. Its objects are safe. Open or "
+            "analyze the original file in this study, wherever it is now, to link it again."
+        )
+
+    def _find(self, slide: Slide) -> SlideStore | None:
+        name = self.setting("fingerprints", {}).get(slide.fingerprint)
+        if name is None or not self._store_path(name).exists():
+            return None
+        return SlideStore(self._store_path(name))
+
+    def _create(self, slide: Slide) -> SlideStore:
+        taken = {name.casefold() for name in self.slide_names}
+        stem = slide.name.lstrip(".") or "slide"
+        names = itertools.chain([stem], (f"{stem} ({n})" for n in itertools.count(2)))
+        name = next(name for name in names if name.casefold() not in taken)
+        known = {k: v for k, v in self.setting("fingerprints", {}).items() if v != name}
+        self._write_manifest({"fingerprints": known | {slide.fingerprint: name}})
+        path = self._store_path(name)
+        with atomic_file(path) as scratch, SlideStore(scratch, create=True) as store:
+            store.update_record(
+                name=name,
+                fingerprint=slide.fingerprint,
+                width=slide.width,
+                height=slide.height,
+                modality=slide.modality,
+                bounds=slide.bounds,
+                file_pixel_size=slide.file_pixel_size,
+                pixel_size_override=None,
+                **self._location(slide),
+            )
+        return SlideStore(path)
+
+    def _location(self, slide: Slide) -> dict[str, str | None]:
+        same_drive = slide.path.drive == self.folder.drive
+        relative = Path(os.path.relpath(slide.path, self.folder)).as_posix() if same_drive else None
+        return {"path": str(slide.path), "relative_path": relative}
+
+    def _store_path(self, name: str) -> Path:
+        return self.folder / "slides" / f"{name}.sqlite"
+
+    def _manifest(self) -> dict[str, Any]:
+        path = self.folder / MANIFEST
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise StudyError(f"Cannot read {path}: {error}. Restore it from a backup.") from error
+
+    def _write_manifest(self, changes: dict[str, Any]) -> None:
+        text = json.dumps(self._manifest() | changes, indent=2, ensure_ascii=False)
+        write_text(self.folder / MANIFEST, text)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.folder / ".lock", timeout=60):
+                yield
+        except OSError as error:
+            raise StudyError(
+                f"Cannot write to the study {self.folder}: {error.strerror or error}. "
+                "Choose a folder that you can write to."
+            ) from error
