@@ -1,0 +1,112 @@
+"""Scanner formats, through OpenSlide."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+import openslide
+
+from napari_renal.errors import SlideError
+from napari_renal.slides.calibration import aperio_pixel_size, recorded_pixel_size
+from napari_renal.slides.fingerprint import file_digest
+from napari_renal.slides.geometry import Region
+from napari_renal.slides.raster import Plane, TiledRaster, over_glass, unreadable
+from napari_renal.slides.source import Source
+
+_TILE_PX = 512
+_FORMATS = {
+    "aperio": "Aperio SVS",
+    "dicom": "DICOM",
+    "hamamatsu": "Hamamatsu",
+    "leica": "Leica SCN",
+    "mirax": "3DHISTECH MRXS",
+    "philips": "Philips TIFF",
+    "ventana": "Ventana BIF",
+}
+
+
+def open_source(path: Path) -> Source:
+    if path.suffix.lower() == ".mrxs" and not _mirax_index(path).is_file():
+        raise SlideError(
+            f"its pixels are in a folder named {path.stem}, which is missing or incomplete. "
+            "Copy that whole folder next to the .mrxs file."
+        )
+    handle = _Handle(path)
+    slide = handle.slide
+    properties = dict(slide.properties)
+    vendor = properties["openslide.vendor"]
+    name = _FORMATS.get(vendor, vendor.capitalize())
+    x, y = properties.get("openslide.mpp-x"), properties.get("openslide.mpp-y")
+    return Source(
+        name,
+        [_Level(handle, index) for index in range(slide.level_count)],
+        aperio_pixel_size(properties.get("openslide.comment", ""))
+        or recorded_pixel_size(x, y, "µm", f"{name} header"),
+        bounds=_bounds(properties),
+        identity=_identity(path, properties),
+        close=handle.close,
+    )
+
+
+class _Handle:
+    """An OpenSlide object fails for good after one bad tile, so it is replaced."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self.slide = openslide.OpenSlide(path)
+
+    def read(self, corner: tuple[int, int], level: int, size: tuple[int, int]) -> np.ndarray:
+        try:
+            return np.asarray(self.slide.read_region(corner, level, size))
+        except openslide.OpenSlideError:
+            pass  # The fault may have been another thread's: only a fresh handle can tell.
+        with self._lock:
+            try:
+                fresh = openslide.OpenSlide(self._path)
+                pixels = np.asarray(fresh.read_region(corner, level, size))
+            except openslide.OpenSlideError as error:
+                raise unreadable(*corner) from error
+            self.slide = fresh
+            return pixels
+
+    def close(self) -> None:
+        self.slide.close()
+
+
+class _Level(TiledRaster):
+    def __init__(self, handle: _Handle, index: int) -> None:
+        width, height = handle.slide.level_dimensions[index]
+        super().__init__(width, height, np.uint8, rgb=True, tile_shape=(_TILE_PX, _TILE_PX))
+        self._handle, self._index = handle, index
+        self._downsample = handle.slide.level_downsamples[index]
+
+    def decode_tile(self, plane: Plane, row: int, column: int) -> np.ndarray:
+        # OpenSlide places a read in level-0 pixels and interpolates any remainder. Reading on a
+        # fixed grid keeps that remainder under one level-0 pixel, and the same every time.
+        rows, columns = self.tile_extent(row, column)
+        x, y = (math.floor(span.start * self._downsample) for span in (columns, rows))
+        return over_glass(self._handle.read((x, y), self._index, (len(columns), len(rows))))
+
+
+def _bounds(properties: Mapping[str, str]) -> Region | None:
+    keys = [f"openslide.bounds-{part}" for part in ("x", "y", "width", "height")]
+    if not all(key in properties for key in keys):
+        return None
+    return Region(*(int(properties[key]) for key in keys))
+
+
+def _mirax_index(path: Path) -> Path:
+    return path.with_suffix("") / "Slidedat.ini"
+
+
+def _identity(path: Path, properties: Mapping[str, str]) -> Callable[[], bytes] | None:
+    if series := properties.get("dicom.SeriesInstanceUID"):
+        return series.encode  # any file of the series opens the same slide
+    if path.suffix.lower() == ".mrxs":
+        return lambda: file_digest(path) + file_digest(_mirax_index(path))
+    return None

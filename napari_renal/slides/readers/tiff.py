@@ -1,0 +1,188 @@
+"""Flat, pyramidal, OME, ImageJ and Aperio TIFF, through tifffile."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, PHOTOMETRIC
+
+from napari_renal.errors import SlideError
+from napari_renal.slides.calibration import aperio_pixel_size, recorded_pixel_size
+from napari_renal.slides.geometry import PixelSize
+from napari_renal.slides.raster import ArrayRaster, Raster
+from napari_renal.slides.readers.tiff_pixels import TiffRaster
+from napari_renal.slides.source import Source, check_untiled_size, first_only_notes
+
+_SIDE_IMAGES = ("label", "macro", "overview", "thumbnail")
+_RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}
+
+
+def open_source(path: Path) -> Source:
+    with contextlib.ExitStack() as cleanup:
+        tiff = cleanup.enter_context(tifffile.TiffFile(path))
+        tiff.filehandle.set_lock(True)
+        _check_complete(tiff)
+        if _needs_openslide(tiff):
+            from napari_renal.slides.readers import openslide
+
+            return openslide.open_source(path)
+        source = _aperio(tiff) if tiff.pages.first.is_svs else _series(tiff)
+        cleanup.pop_all()
+        return source
+
+
+def _needs_openslide(tiff: Any) -> bool:
+    """Vendors' own layouts. Plain Aperio files are read here, which spares a detour by RGBA."""
+    page = tiff.pages.first
+    return (
+        page.is_ndpi
+        or page.is_scn
+        or page.is_bif
+        or page.is_philips
+        or page.software.startswith("MedScan")
+        or page.compression == COMPRESSION.APERIO_JP2000_YCBC
+    )
+
+
+def _check_complete(tiff: Any) -> None:
+    if not tiff.pages:
+        raise ValueError("no image directory")
+    if tiff.pages.first.is_ndpi:  # its offsets wrap at 4 GB
+        return
+    size, layout = tiff.filehandle.size, tiff.tiff
+    for page in (tiff.pages.first, tiff.pages[-1]):
+        if max(np.add(page.dataoffsets, page.databytecounts), default=0) > size:
+            raise ValueError("pixels lie past the end of the file")
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    following = tiff.filehandle.read(layout.offsetsize)
+    if int.from_bytes(following, "little" if tiff.byteorder == "<" else "big") >= size:
+        raise ValueError("a directory lies past the end of the file")
+
+
+def _aperio(tiff: Any) -> Source:
+    first = tiff.pages.first
+    return Source(
+        "Aperio SVS",
+        _page_pyramid(tiff),
+        aperio_pixel_size(first.description) or _resolution(first),
+        close=tiff.close,
+    )
+
+
+def _page_pyramid(tiff: Any) -> list[Raster]:
+    """The first page and its reductions. Labels and macro photographs need not say what they are,
+    but they are stored in strips or have another shape."""
+    first = tiff.pages.first
+    rasters: list[Raster] = [TiffRaster([first], {})]
+    tiled = [page.aspage() for page in tiff.pages[1:] if page.keyframe.is_tiled]
+    for page in sorted(tiled, key=lambda page: -page.imagewidth):
+        if page.imagewidth < rasters[-1].width and _is_reduction(page, first):
+            rasters.append(TiffRaster([page], {}, downsample=first.imagewidth / page.imagewidth))
+    return rasters
+
+
+def _is_reduction(page: Any, first: Any) -> bool:
+    ratio = max(first.imagewidth, first.imagelength) / max(page.imagewidth, page.imagelength)
+    return (
+        abs(first.imagewidth / ratio - page.imagewidth) <= 2
+        and abs(first.imagelength / ratio - page.imagelength) <= 2
+        and (page.samplesperpixel, page.dtype) == (first.samplesperpixel, first.dtype)
+        and not page.subfiletype & 8  # Aperio's mark for a macro photograph
+        and not any(f"\n{name}" in page.description.lower() for name in ("label", "macro"))
+    )
+
+
+def _series(tiff: Any) -> Source:
+    images = [each for each in tiff.series if not _is_side_image(each)] or tiff.series
+    series = images[0]
+    key = series.keyframe
+    if key.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB) or key.imagedepth > 1:
+        raise SlideError("it is a CMYK, Lab or volume TIFF. Save it as an RGB or greyscale TIFF.")
+    axes = _page_axes(series)
+    if len(series) == 1 and axes:
+        rasters = [_contiguous_stack(series, axes)]
+    elif not axes and len(series.levels) == 1 and key.index == 0 and not tiff.is_ome:
+        rasters = _page_pyramid(tiff)
+    else:
+        rasters = [
+            TiffRaster(level, axes, downsample=key.imagewidth / level.keyframe.imagewidth)
+            for level in series.levels
+            if _is_reduction(level.keyframe, key) and (level is series or _like(level, series))
+        ]
+    channels = axes.get("C", 1) * (1 if rasters[0].rgb else key.samplesperpixel)
+    name, pixel_size, names = _metadata(tiff, series)
+    return Source(
+        name,
+        rasters,
+        pixel_size,
+        channel_names=names if len(names) == channels else [None] * channels,
+        depth=axes.get("Z", 1),
+        notes=first_only_notes(axes, images=len(images) if tiff.is_ome else 1),
+        close=tiff.close,
+    )
+
+
+def _is_side_image(series: Any) -> bool:
+    return series.name.lower().removesuffix(" image") in _SIDE_IMAGES
+
+
+def _like(level: Any, series: Any) -> bool:
+    return len(level) == len(series) and level.keyframe.is_tiled >= series.keyframe.is_tiled
+
+
+def _page_axes(series: Any) -> dict[str, int]:
+    """The axes along which pages follow one another. A stack that names none is taken as z."""
+    in_page = series.keyframe.axes
+    sizes = [(axis, size) for axis, size in zip(series.axes, series.shape, strict=True) if size > 1]
+    outer = sizes[: len(sizes) - sum(size > 1 for size in series.keyframe.shape)]
+    axes: dict[str, int] = {}
+    for position, (axis, size) in enumerate(outer):
+        if axis in "QI" or axis in in_page:
+            named = "".join(axes) + series.axes
+            is_last = position == len(outer) - 1
+            axis = "Z" if is_last and "Z" not in named else "C" if "C" not in named else str(size)
+        axes[axis] = size
+    return axes
+
+
+def _contiguous_stack(series: Any, axes: dict[str, int]) -> Raster:
+    """ImageJ writes only the first directory of a large stack; the planes follow it."""
+    key, tiff = series.keyframe, series.parent
+    if series.dataoffset is None:
+        check_untiled_size(key.imagewidth, series.size // key.imagewidth)
+        array = series.asarray()
+    else:
+        dtype = series.dtype.newbyteorder(tiff.byteorder)
+        array = tiff.filehandle.memmap_array(dtype, series.shape, series.dataoffset)
+    return ArrayRaster(array.reshape(*axes.values(), *key.shape), "".join(axes) + key.axes)
+
+
+def _metadata(tiff: Any, series: Any) -> tuple[str, PixelSize | None, list[str | None]]:
+    key = series.keyframe
+    if series.kind == "ome":
+        image = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image/{*}Pixels")
+        pixels = image[tiff.series.index(series)]
+        x, y = pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeY")
+        size = recorded_pixel_size(x, y, pixels.get("PhysicalSizeXUnit", "µm"), "OME metadata")
+        names = [each.get("Name") or each.get("Fluor") for each in pixels.findall("{*}Channel")]
+        return "OME-TIFF", size or (None if x else _resolution(key)), names
+    if tiff.is_imagej:
+        unit = (tiff.imagej_metadata or {}).get("unit")
+        return "ImageJ TIFF", _resolution(key, unit, "ImageJ calibration"), []
+    return "TIFF", _resolution(key), []
+
+
+def _resolution(
+    page: Any, unit: str | None = None, source: str = "TIFF resolution tags"
+) -> PixelSize | None:
+    sides = []
+    for tag in ("XResolution", "YResolution"):
+        pixels, length = page.tags.valueof(tag, (0, 0))
+        sides.append(length / pixels if pixels else None)
+    unit = unit or _RESOLUTION_UNITS.get(page.resolutionunit)
+    return recorded_pixel_size(sides[0], sides[1], unit, source)
