@@ -1,0 +1,1 @@
+"""The synthetic kidney: `layout` places structures, `anatomy` draws them, `painter` stains them."""
