@@ -141,7 +141,7 @@ class SyntheticKidney:
     def random(
         cls, width_um: float, height_um: float, *, seed: int, **options: Any
     ) -> SyntheticKidney:
-        """A kidney of random stain, species and disease, for training. `options` pin any of them."""
+        """Random stain, species and disease, for training. `options` pin any of them."""
         rng = np.random.default_rng([seed, 1])
         stain = options.pop("stain", None)
         drawn: dict[str, Any] = {
@@ -155,7 +155,7 @@ class SyntheticKidney:
 
     @cached_property
     def objects(self) -> list[SlideObject]:
-        """Every outline in level-0 pixels, as accepted imports. Tubules carry their type as name."""
+        """Every outline in level-0 pixels, as accepted imports. A tubule is named by its type."""
         found: list[tuple[Geometry, str | None, str | None, str | None]] = [
             (core, classes.TISSUE, None, None) for core in pieces(self._tissue)
         ]
