@@ -1,0 +1,117 @@
+"""The `import` command."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from napari_renal.exchange.importing import Conflict
+
+
+class Winner(StrEnum):
+    STUDY = "study"
+    FILE = "file"
+
+
+class Missing(StrEnum):
+    KEEP = "keep"
+    DELETE = "delete"
+
+
+def import_annotations(
+    slide: Annotated[Path, typer.Argument(help="The slide that the annotations were drawn on.")],
+    annotations: Annotated[
+        Path,
+        typer.Argument(help="GeoJSON, a QuPath project, ImageScope or ASAP XML, or a label mask."),
+    ],
+    study: Annotated[Path, typer.Option(help="The study folder. It is made if need be.")],
+    mpp: Annotated[
+        float | None, typer.Option(help="Pixel size in µm, instead of the slide's own.")
+    ] = None,
+    class_map: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--map",
+            metavar="THEIRS=OURS",
+            help="Rename a class, as in 'Sclerotic=Glomerulus: Global sclerosis'. Repeatable.",
+        ),
+    ] = None,
+    conflicts: Annotated[
+        Winner | None, typer.Option(help="Whose version wins where both sides edited an object.")
+    ] = None,
+    missing: Annotated[
+        Missing | None,
+        typer.Option(
+            help="What becomes of exported objects that the file lacks. By default they are "
+            "deleted, unless the file looks like a partial export."
+        ),
+    ] = None,
+    cropped: Annotated[
+        bool | None,
+        typer.Option(
+            "--cropped/--uncropped",
+            help="Whether coordinates start at the bounds of an MRXS or SCN slide. "
+            "By default QuPath's do.",
+        ),
+    ] = None,
+    other_slide: Annotated[
+        bool, typer.Option("--other-slide", help="Accept a file exported from another slide.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the summary and change nothing.")
+    ] = False,
+) -> None:
+    """Import annotations or corrections into a study, as one undoable step."""
+    from contextlib import ExitStack
+    from tempfile import TemporaryDirectory
+
+    from napari_renal.exchange.importing import plan_import
+    from napari_renal.slides import open_slide
+    from napari_renal.study import Study
+
+    renames = dict(map(_rename, class_map or ()))
+    with ExitStack() as stack:
+        image = stack.enter_context(open_slide(slide, mpp=None if dry_run else mpp))
+        target = Study(study) if Study.exists(study) else None
+        known = target and image.fingerprint in target.setting("fingerprints", {})
+        # A slide joins the study only once its annotations have been read.
+        trial = Study(stack.enter_context(TemporaryDirectory()), create=True)
+        store = stack.enter_context((target if target and known else trial).add(image))
+        plan = plan_import(target or trial, store, annotations, class_map=renames, cropped=cropped)
+        if missing is Missing.DELETE:
+            plan.deleted, plan.missing = plan.deleted + plan.missing, []
+        elif missing is Missing.KEEP:
+            plan.deleted, plan.missing = [], plan.deleted + plan.missing
+        typer.echo(plan.summary())
+        if plan.missing and missing is None:
+            typer.echo("If the kept objects were really deleted, repeat with --missing delete.")
+        if plan.unknown_classes:
+            typer.echo("To count a new class as one of the study's, repeat with --map THEIRS=OURS.")
+        if dry_run:
+            typer.echo("Dry run: nothing was saved.")
+            return
+        if not known:
+            plan.study = Study(study, create=True)
+            plan.store = stack.enter_context(plan.study.add(image))
+        choices = conflicts or (_ask(plan.conflicts) if sys.stdin.isatty() else None)
+        if plan.apply(choices, allow_other_slide=other_slide):
+            typer.echo(f"Saved in {study} as one step, which Undo in the viewer takes back.")
+
+
+def _rename(text: str) -> tuple[str, str]:
+    theirs, equals, ours = text.rpartition("=")
+    if not (equals and theirs.strip()):
+        raise typer.BadParameter(f"{text!r} is not of the form THEIRS=OURS.", param_hint="--map")
+    return theirs, ours
+
+
+def _ask(conflicts: "list[Conflict]") -> dict[str, str]:
+    return {
+        conflict.id: Winner.FILE
+        if typer.confirm(f"{conflict}. Take the file's version?")
+        else Winner.STUDY
+        for conflict in conflicts
+    }

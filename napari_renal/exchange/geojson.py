@@ -1,0 +1,126 @@
+"""Writing GeoJSON in the dialect of QuPath 0.4 and later."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import shapely
+from PIL import ImageColor
+
+from napari_renal.exchange.frame import outline_digests, qupath_origin, to_qupath
+from napari_renal.exchange.lineage import STAMP_KEY, Stamp, Version, labels_digest, record_export
+from napari_renal.exchange.names import TO_CORRECT, name_parts
+from napari_renal.files import atomic_file
+from napari_renal.slides.geometry import PixelSize, Region
+from napari_renal.study import SlideObject, SlideStore, Study, find_parents
+from napari_renal.study.classes import CORTEX, NUCLEUS, TISSUE
+
+DETECTION_CLASSES = frozenset({NUCLEUS})
+FRAME_COLOR = "#FF00FF"
+# QuPath's brush would otherwise reshape these whenever it starts inside them.
+_LOCKED_CLASSES = frozenset({TISSUE, CORTEX})
+
+
+def export_geojson(
+    study: Study,
+    store: SlideStore,
+    path: str | Path,
+    *,
+    regions: Sequence[Region] | None = None,
+    cropped: bool = True,
+    names: bool = True,
+) -> Path:
+    """Write a slide's objects as a FeatureCollection that holds nothing about the slide itself.
+
+    `regions` limits it to the objects that meet them, and adds a frame around each region.
+    `cropped=False` suits a QuPath reader that ignores the slide's bounds.
+    `names=False` leaves out the names that people typed, which may identify a patient.
+    """
+    path = Path(path)
+    with atomic_file(path) as scratch, scratch.open("w", encoding="ascii", newline="\n") as file:
+        file.write('{"type":"FeatureCollection","features":[')
+        for index, feature in enumerate(_features(study, store, regions, cropped, names)):
+            file.write(f"{',' if index else ''}\n{feature}")
+        file.write("\n]}\n")
+    return path
+
+
+def classification(label: str, color: str) -> dict[str, Any]:
+    """QuPath refuses a class that has no colour."""
+    parts = name_parts(label)
+    names = {"name": parts[0]} if len(parts) == 1 else {"names": parts}
+    return names | {"color": list(ImageColor.getrgb(color)[:3])}
+
+
+def _features(
+    study: Study, store: SlideStore, regions: Sequence[Region] | None, cropped: bool, names: bool
+) -> Iterator[str]:
+    origin, pixel_size = qupath_origin(store, cropped=cropped), store.pixel_size
+    frames = [shapely.box(*region.bounds) for region in regions or ()]
+    objects = store.objects() if regions is None else _meeting(store, regions)
+    outlines = to_qupath([item.geometry for item in objects], origin)
+    held = list(map(Version, outline_digests(outlines), map(labels_digest, objects)))
+    token = record_export(store, objects, held)
+    parents = find_parents(objects)
+    color = cache(study.color)
+    classify = cache(classification)
+    for item, outline, version in zip(objects, outlines, held, strict=True):
+        properties: dict[str, Any] = {
+            "objectType": "detection" if item.class_name in DETECTION_CLASSES else "annotation"
+        }
+        if item.name and names:
+            properties["name"] = item.name
+        if item.class_name or item.lesion:
+            properties["classification"] = classify(item.label, color(item.class_name, item.lesion))
+        if item.class_name in _LOCKED_CLASSES:
+            properties["isLocked"] = True
+        properties["measurements"] = _measurements(item, pixel_size)
+        metadata = {
+            STAMP_KEY: str(Stamp(token, version, cropped)),
+            "review": item.review.value,
+            "origin": item.origin.value,
+            "parent": parents[item.id].id if item.id in parents else None,
+            "excluded": "true" if item.excluded else None,
+            "name withheld": "true" if item.name and not names else None,
+        }
+        properties["metadata"] = {key: value for key, value in metadata.items() if value}
+        yield _feature(outline, properties, item.id)
+    for frame in to_qupath(frames, origin):
+        yield _feature(
+            frame,
+            {
+                "objectType": "annotation",
+                "classification": classification(TO_CORRECT, FRAME_COLOR),
+                "isLocked": True,
+            },
+        )
+
+
+def _meeting(store: SlideStore, regions: Sequence[Region]) -> list[SlideObject]:
+    found = {}
+    for region in regions:
+        frame = shapely.box(*region.bounds)
+        found |= {o.id: o for o in store.objects(region) if o.geometry.intersects(frame)}
+    return list(found.values())
+
+
+def _measurements(item: SlideObject, pixel_size: PixelSize | None) -> dict[str, float]:
+    values = {"Confidence": item.confidence, "Lesion confidence": item.lesion_confidence}
+    if pixel_size and item.geometry.area:
+        values["area_um2"] = item.geometry.area * pixel_size.area_um2
+    return {
+        name: round(value, 4)
+        for name, value in values.items()
+        if value is not None and math.isfinite(value)
+    }
+
+
+def _feature(outline: shapely.Geometry, properties: dict[str, Any], object_id: str = "") -> str:
+    identity = f'"id":{json.dumps(object_id)},' if object_id else ""
+    # ASCII with escapes reads the same whatever encoding a QuPath on Windows assumes.
+    text = json.dumps(properties, separators=(",", ":"), allow_nan=False)
+    geometry = shapely.to_geojson(outline)
+    return f'{{"type":"Feature",{identity}"geometry":{geometry},"properties":{text}}}'

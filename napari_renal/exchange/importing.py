@@ -1,0 +1,232 @@
+"""Importing annotations: a plan to look at, then one undoable step."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+import shapely
+
+from napari_renal.errors import DataError
+from napari_renal.exchange.descent import Descent, classes_left_out, trace
+from napari_renal.exchange.frame import qupath_origin
+from napari_renal.exchange.incoming import file_is_cropped, prepare
+from napari_renal.exchange.lineage import arrivals, record_arrivals
+from napari_renal.exchange.matching import IMPORT_PREFIX, Conflict, Matcher
+from napari_renal.exchange.names import REVIEWED, ClassNames
+from napari_renal.exchange.readers import ANNOTATION_SUFFIXES, read_annotations
+from napari_renal.study import Edit, Role, SlideObject, SlideStore, Study
+from napari_renal.study.classes import OTHER_COLOR
+from napari_renal.study.precedence import displaced
+
+__all__ = ["ANNOTATION_SUFFIXES", "Conflict", "ImportPlan", "Side", "plan_import"]
+
+_LISTED = 10
+
+
+class Side(StrEnum):
+    """Whose version of an object wins a conflict."""
+
+    STUDY = "study"
+    FILE = "file"
+
+
+@dataclass(slots=True)
+class ImportPlan:
+    """What an import would do. Nothing is saved until `apply`."""
+
+    study: Study
+    store: SlideStore
+    source: str
+    read: int  # the number of objects in the file
+    unchanged: int
+    added: list[SlideObject]
+    changed: list[tuple[SlideObject, SlideObject]]  # the study's version, then the file's
+    deleted: list[SlideObject]
+    missing: list[SlideObject]  # not in the file, which may be partial: kept unless asked
+    conflicts: list[Conflict]
+    unknown_classes: dict[str, int]  # the number of objects of each class that the study lacks
+    other_slide: bool  # whether the file was exported from another slide
+    warnings: list[str]
+    _colors: dict[str, str] = field(repr=False)
+    _predictions: list[SlideObject] = field(repr=False)
+    _token: str | None = field(repr=False)
+
+    @property
+    def replaced(self) -> list[SlideObject]:
+        """Untouched predictions that give way to an outline of the same thing in the file."""
+        return self._displaced([*self.changed, *((None, item) for item in self.added)])
+
+    def summary(self) -> str:
+        lines = [f"{self.source} holds {self.read:,} object{'' if self.read == 1 else 's'}."]
+        for title, objects in (
+            ("Added", self.added),
+            ("Changed", [theirs for _, theirs in self.changed]),
+            ("Deleted", self.deleted),
+            ("Predictions replaced by the file's outlines", self.replaced),
+            ("Kept, though not in the file, which may be a partial export", self.missing),
+        ):
+            if objects:
+                lines.append(f"{title}: {len(objects):,} ({_tally(Counter(map(_label, objects)))})")
+        if self.unchanged:
+            lines.append(f"Unchanged: {self.unchanged:,}")
+        if not (self.added or self.changed or self.deleted or self.conflicts):
+            lines.append("Nothing to add, change or delete.")
+        if self.unknown_classes:
+            lines.append(f"Classes new to the study: {_tally(Counter(self.unknown_classes))}")
+        if self.conflicts:
+            lines.append(f"Conflicts: {len(self.conflicts):,}")
+            lines += [f"  {conflict}" for conflict in self.conflicts[:_LISTED]]
+        return "\n".join([*lines, *self.warnings])
+
+    def apply(
+        self,
+        conflicts: str | Mapping[str, str] | None = None,
+        *,
+        delete_missing: bool | None = None,
+        allow_other_slide: bool = False,
+    ) -> Edit | None:
+        """Save the plan as one undoable step; None if it changes nothing.
+
+        `conflicts` is "study" or "file" for all of them, or one of those for each `Conflict.id`.
+        `delete_missing=True` deletes `missing` too, and False deletes nothing, not even `deleted`.
+        """
+        if self.other_slide and not allow_other_slide:
+            raise DataError(
+                f"{self.source} was exported from another slide, so nothing was imported. If "
+                "it is a converted copy of this one, allow it (--other-slide on the command line)."
+            )
+        pairs: list[tuple[SlideObject | None, SlideObject | None]] = [*self.changed]
+        pairs += [(None, item) for item in self.added]
+        pairs += [(item, None) for item in self.deleted if delete_missing is not False]
+        pairs += [(item, None) for item in self.missing if delete_missing]
+        pairs += [(c.ours, c.theirs) for c in self._won_by_file(conflicts)]
+        before = [ours for ours, _ in pairs if ours] + self._displaced(pairs)
+        after = [theirs for _, theirs in pairs if theirs]
+        edit = self.store.journal.apply(IMPORT_PREFIX + self.source, before=before, after=after)
+        for name in sorted(self._colors.keys() & {item.class_name for item in after}):
+            self.study.add_class(name, self._colors[name])
+        if self._token and self.added:
+            record_arrivals(self.store, self._token, self.source, (o.id for o in self.added))
+        return edit
+
+    def _won_by_file(self, choice: str | Mapping[str, str] | None) -> list[Conflict]:
+        sides = [
+            choice.get(c.id) if isinstance(choice, Mapping) else choice for c in self.conflicts
+        ]
+        if unsettled := sum(side not in tuple(Side) for side in sides):
+            raise DataError(
+                f"Both the study and {self.source} changed {unsettled:,} of the objects, so nothing "
+                "was imported. Choose whose version to keep (--conflicts study or --conflicts file "
+                "on the command line)."
+            )
+        return [c for c, side in zip(self.conflicts, sides, strict=True) if side == Side.FILE]
+
+    def _displaced(
+        self, pairs: Sequence[tuple[SlideObject | None, SlideObject | None]]
+    ) -> list[SlideObject]:
+        handled = {ours.id for ours, _ in pairs if ours} | {item.id for item in self.deleted}
+        outlines = [theirs for _, theirs in pairs if theirs and theirs.role is Role.STRUCTURE]
+        classes = {item.class_name for item in outlines}
+        candidates = [p for p in self._predictions if p.class_name in classes]
+        return displaced([p for p in candidates if p.id not in handled], outlines)
+
+
+def plan_import(
+    study: Study,
+    store: SlideStore,
+    path: str | Path,
+    *,
+    class_map: Mapping[str, str | None] | None = None,
+    cropped: bool | None = None,
+) -> ImportPlan:
+    """Read an annotation file or a QuPath project, and compare it with the slide's objects.
+
+    `class_map` turns the file's class names into the study's, such as "Glomerulus: Crescent".
+    `cropped` says whether its coordinates start at the slide's bounds; by default QuPath's do.
+    """
+    path = Path(path)
+    found = read_annotations(path, store)
+    source = found.source or path.name
+    origin = qupath_origin(store, cropped=file_is_cropped(found) if cropped is None else cropped)
+    names = ClassNames(study.classes, class_map or {})
+    incoming = prepare(found, origin, names)
+    descent = trace(store, incoming)
+    matcher = Matcher(store, origin, source, descent.held)
+    matcher.match(incoming)
+    deleted, missing = _absences(matcher, descent, store, source, complete=found.complete)
+    changes = matcher.changes
+
+    new = [entry for entry in incoming if names.is_new(entry.item.class_name)]
+    warnings = [f"{text}: {count:,}" for text, count in (found.remarks + changes.remarks).items()]
+    warnings += found.warnings + _doubts(descent, store, [entry.item for entry in incoming])
+    warnings += [f"The file has no class {name!r} to map." for name in names.unused_mappings]
+    return ImportPlan(
+        study,
+        store,
+        source,
+        read=len(found.annotations),
+        unchanged=changes.unchanged,
+        added=changes.added,
+        changed=changes.changed,
+        deleted=deleted,
+        missing=missing,
+        conflicts=changes.conflicts,
+        unknown_classes=dict(Counter(str(entry.item.class_name) for entry in new)),
+        other_slide=descent.other_slide,
+        warnings=warnings,
+        _colors={str(entry.item.class_name): entry.color or OTHER_COLOR for entry in new},
+        _predictions=[item for item in matcher.present.values() if item.is_prediction],
+        _token=descent.token,
+    )
+
+
+def _absences(
+    matcher: Matcher, descent: Descent, store: SlideStore, source: str, *, complete: bool
+) -> tuple[list[SlideObject], list[SlideObject]]:
+    """Exported objects that the file lacks: those surely deleted, and those perhaps left out."""
+    if descent.token is None:
+        return [], []
+    once_held = dict.fromkeys([*descent.held, *arrivals(store, descent.token, source)])
+    absent = [key for key in once_held if key not in matcher.claimed]
+    doubted = set() if complete else classes_left_out(descent.held, absent)
+    missing = []
+    for key in absent:
+        held = descent.held.get(key)
+        if descent.proven and not (held.class_name in doubted if held else doubted):
+            matcher.match_absent(key)
+        elif key in matcher.present:
+            missing.append(matcher.present[key])
+    return matcher.changes.absent, missing
+
+
+def _doubts(descent: Descent, store: SlideStore, objects: Sequence[SlideObject]) -> list[str]:
+    doubts = []
+    if descent.other_slide:
+        doubts.append("The file was exported from another slide.")
+    if descent.unrecorded:
+        doubts.append(
+            "The file was exported from another study, or while this one was read-only, so "
+            "objects deleted in it cannot be told and stay."
+        )
+    slide = store.region
+    outlines = [item.geometry for item in objects]
+    inside = shapely.intersects(shapely.box(*slide.bounds), shapely.centroid(outlines))
+    if outside := len(objects) - int(inside.sum()):
+        doubts.append(
+            f"{outside:,} of {len(objects):,} objects lie outside the slide, which is "
+            f"{slide.width:,.0f} × {slide.height:,.0f} px. The file may belong to another slide."
+        )
+    return doubts
+
+
+def _label(item: SlideObject) -> str:
+    return item.label if item.role is Role.STRUCTURE else f"{REVIEWED}: {item.label}"
+
+
+def _tally(counts: Counter[str]) -> str:
+    listed: Iterable[str] = (f"{count:,} {name}" for name, count in counts.most_common(_LISTED))
+    return ", ".join(listed) + (", …" if len(counts) > _LISTED else "")

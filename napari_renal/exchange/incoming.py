@@ -1,0 +1,95 @@
+"""A file's annotations as objects of the study: its coordinates, its classes, stable ids."""
+
+import uuid
+from collections import Counter
+from dataclasses import dataclass
+
+from napari_renal.exchange.frame import Offset, outline_digests, shifted, to_qupath
+from napari_renal.exchange.lineage import STAMP_KEY, Stamp, Version, labels_digest
+from napari_renal.exchange.names import REVIEWED, TO_CORRECT, ClassNames, name_key, name_parts
+from napari_renal.exchange.readers.annotations import Annotation, AnnotationFile
+from napari_renal.study import Origin, Review, Role, SlideObject, polygonal
+
+_ID_NAMESPACE = uuid.UUID("7d1c0b0e-5b0a-4a53-9f43-6e1f6c2a8d34")
+_REVIEWS = {member.value: member for member in Review}
+
+
+@dataclass(slots=True)
+class Incoming:
+    item: SlideObject
+    version: Version
+    stamp: Stamp | None
+    has_id: bool  # in the file, rather than derived here
+    name_withheld: bool
+    color: str | None
+
+
+def file_is_cropped(found: AnnotationFile) -> bool:
+    """Whether the file's coordinates start at the slide's bounds."""
+    if not found.from_qupath or found.cropped is not None:
+        return bool(found.cropped)
+    stamps = (Stamp.parse(annotation.metadata.get(STAMP_KEY)) for annotation in found.annotations)
+    return next((stamp.cropped for stamp in stamps if stamp), True)
+
+
+def prepare(found: AnnotationFile, origin: Offset, names: ClassNames) -> list[Incoming]:
+    frame_key = name_key(TO_CORRECT)
+    frames = {
+        label
+        for label in {a.label for a in found.annotations}
+        if name_key(label or "") == frame_key
+    }
+    annotations = [a for a in found.annotations if a.label not in frames]
+    if len(annotations) < len(found.annotations):
+        found.remarks["Left out, as frames of regions not marked as reviewed"] += len(
+            found.annotations
+        ) - len(annotations)
+    outlines = [
+        outline if outline.is_valid else polygonal(outline)
+        for outline in shifted([a.geometry for a in annotations], origin)
+    ]
+    digests = outline_digests(to_qupath(outlines, origin))
+    incoming, seen = [], Counter[str]()
+    for annotation, outline, digest in zip(annotations, outlines, digests, strict=True):
+        # An id made from the content lets a second import find what the first one added.
+        object_id = annotation.id or _derived_id(f"{digest} {name_key(annotation.label or '')}")
+        seen[object_id] += 1
+        stamp = Stamp.parse(annotation.metadata.get(STAMP_KEY))
+        if seen[object_id] > 1:
+            found.remarks["Kept, though they repeat another object's id or outline"] += 1
+            object_id, stamp = _derived_id(f"{object_id} {seen[object_id]}"), None
+        role, label = _role(annotation.label)
+        item = SlideObject(
+            outline,
+            *names.resolve(label),
+            origin=Origin.IMPORT,
+            review=_review(annotation),
+            name=annotation.name or None,
+            excluded=annotation.metadata.get("excluded") == "true",
+            role=role,
+            id=object_id,
+        )
+        withheld = "name withheld" in annotation.metadata and not annotation.name
+        version = Version(digest, labels_digest(item))
+        incoming.append(
+            Incoming(item, version, stamp, bool(annotation.id), withheld, annotation.color)
+        )
+    return incoming
+
+
+def _derived_id(content: str) -> str:
+    return str(uuid.uuid5(_ID_NAMESPACE, content))
+
+
+def _role(label: str | None) -> tuple[Role, str | None]:
+    if label and ":" in label:
+        first, *rest = name_parts(label) or [""]
+        if rest and name_key(first) == name_key(REVIEWED):
+            return Role.REVIEWED_REGION, ": ".join(rest)
+    return Role.STRUCTURE, label
+
+
+def _review(annotation: Annotation) -> Review:
+    """In QuPath, people draw annotations and programs make detections."""
+    default = Review.UNREVIEWED if annotation.detection else Review.ACCEPTED
+    return _REVIEWS.get(str(annotation.metadata.get("review")), default)

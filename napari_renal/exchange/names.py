@@ -1,0 +1,67 @@
+"""Class names: QuPath's derived classes, and matching other programs' names to the study's."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping
+
+from napari_renal.study.classes import LESIONS
+
+UNCLASSIFIED = "Unclassified"
+# Frames in a QuPath project. "Reviewed: Tubule" vouches for every tubule inside it.
+TO_CORRECT = "Region to correct"
+REVIEWED = "Reviewed"
+
+
+def name_parts(label: str) -> list[str]:
+    """'Glomerulus: Crescent' as QuPath's class and derived class."""
+    parts = (" ".join(part.split()) for part in unicodedata.normalize("NFC", label).split(":"))
+    return [part for part in parts if part]
+
+
+def name_key(label: str) -> str:
+    """What is left of a name without its letter case, spaces, hyphens and underscores."""
+    folded = ":".join(name_parts(label)).casefold()
+    return folded.replace(" ", "").replace("_", "").replace("-", "").replace("−", "") + (
+        "-" if folded.endswith(("-", "−")) else ""  # CD3- is not CD3
+    )
+
+
+class ClassNames:
+    """Turns a file's labels into a class and a lesion, and collects those that the study lacks."""
+
+    def __init__(self, known: Iterable[str], class_map: Mapping[str, str | None]) -> None:
+        self._classes = {name_key(name): name for name in known}
+        self._known = set(self._classes)
+        self._lesions = {name_key(name): name for name in LESIONS}
+        self._map = {name_key(source): target for source, target in class_map.items()}
+        self._unused = {name_key(source): source for source in class_map}
+        self._resolved: dict[str, tuple[str | None, str | None]] = {}
+
+    def resolve(self, label: str | None) -> tuple[str | None, str | None]:
+        label = label or UNCLASSIFIED
+        if label not in self._resolved:
+            self._resolved[label] = self._resolve(self._mapped(label))
+        return self._resolved[label]
+
+    def is_new(self, class_name: str | None) -> bool:
+        return class_name is not None and name_key(class_name) not in self._known
+
+    @property
+    def unused_mappings(self) -> list[str]:
+        return list(self._unused.values())
+
+    def _mapped(self, label: str) -> list[str]:
+        parts = name_parts(label) or [UNCLASSIFIED]
+        for source, rest in ((label, []), (parts[0], parts[1:])):
+            if (key := name_key(source)) in self._map:
+                self._unused.pop(key, None)
+                return (name_parts(self._map[key] or "") or [UNCLASSIFIED]) + rest
+        return parts
+
+    def _resolve(self, parts: list[str]) -> tuple[str | None, str | None]:
+        if whole := self._classes.get(name_key(":".join(parts))):
+            return whole, None
+        base, derived = parts[0], ": ".join(parts[1:])
+        lesion = self._lesions.setdefault(name_key(derived), derived) or None
+        if name_key(base) == name_key(UNCLASSIFIED):
+            return None, lesion
+        return self._classes.setdefault(name_key(base), base), lesion

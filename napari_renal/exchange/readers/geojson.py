@@ -1,0 +1,164 @@
+"""Reading GeoJSON as QuPath 0.2 to 0.7 and other programs write it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import shapely
+from shapely import Geometry
+
+from napari_renal.exchange.readers import limits
+from napari_renal.exchange.readers.annotations import (
+    Annotation,
+    AnnotationFile,
+    line,
+    packed_color,
+    polygon,
+    vertices,
+)
+
+_DETECTION_TYPES = {
+    *("detection", "cell", "tile"),
+    *("pathdetectionobject", "pathcellobject", "pathtileobject"),
+}
+_CHUNK_BYTES = 2**18
+
+
+def read_geojson(path: Path) -> AnnotationFile:
+    _check_counts(path)
+    document = json.loads(path.read_bytes(), object_hook=_decode)
+    found = AnnotationFile(from_qupath=True)
+    # Only the project's own save script writes this, and it saves every object.
+    found.complete = isinstance(document, dict) and document.get("complete") is True
+    _collect(document, found, depth=0)
+    return found
+
+
+def _check_counts(path: Path) -> None:
+    """Refuse an oversized file from its punctuation, before parsing takes the memory."""
+    lists = mappings = run = 0
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            lists += chunk.count(b"[")
+            mappings += chunk.count(b"{")
+            # Commas with no quotation mark between them belong to one outline.
+            run += chunk.partition(b'"')[0].count(b",")
+            limits.check(run / 3, limits.MAX_OUTLINE_VERTICES, "vertices in one outline")
+            if b'"' in chunk:
+                run = chunk.rpartition(b'"')[2].count(b",")
+            limits.check(lists / 1.2, limits.MAX_VERTICES, "vertices")
+            limits.check(mappings / 10, limits.MAX_OBJECTS, "objects")
+
+
+def _decode(member: dict[str, Any]) -> Any:
+    """Shrink each part as soon as it is parsed: lists of floats take many times the memory."""
+    member = {key.lower(): value for key, value in member.items()}
+    if "measurements" in member:
+        member["measurements"] = bool(member["measurements"])
+    kind = member.get("type")
+    if isinstance(kind, str) and isinstance(member.get("coordinates"), list):
+        return {"shape": _shape(kind, member["coordinates"]), "plane": member.get("plane")}
+    return member
+
+
+def _shape(kind: str, coordinates: list[Any]) -> Geometry:
+    if not coordinates:
+        return shapely.Polygon()
+    match kind.lower():
+        case "point":
+            return line([coordinates])
+        case "multipoint":
+            return shapely.multipoints(vertices(coordinates))
+        case "linestring":
+            return line(coordinates)
+        case "multilinestring":
+            return shapely.MultiLineString([vertices(part) for part in coordinates])
+        case "polygon":
+            return polygon(coordinates)
+        case "multipolygon":
+            return shapely.MultiPolygon([polygon(part) for part in coordinates])
+    raise ValueError(f"{kind[:40]!r} is not a GeoJSON geometry")
+
+
+def _collect(node: Any, found: AnnotationFile, depth: int) -> None:
+    limits.check(depth, limits.MAX_NESTING, "levels of nesting")
+    if isinstance(node, list):
+        for member in node:
+            _collect(member, found, depth + (not isinstance(member, dict)))
+    elif not isinstance(node, dict):
+        raise ValueError("it holds a value where a GeoJSON feature should be")
+    elif "features" in node or "root" in node:
+        _collect(node.get("features", node.get("root")), found, depth + 1)
+    elif "geometry" in node:
+        _feature(node, found, depth)
+    elif "shape" in node or "geometries" in node:
+        _feature({"geometry": node}, found, depth)
+    else:
+        raise ValueError("it is JSON, but not GeoJSON features")
+
+
+def _feature(feature: dict[str, Any], found: AnnotationFile, depth: int) -> None:
+    properties = _mapping(feature.get("properties"))
+    # The type sat in the id in QuPath 0.2, then in object_type, and since 0.4 in objectType.
+    kind = str(properties.get("objecttype") or properties.get("object_type") or feature.get("id"))
+    if kind.lower() not in ("root", "pathrootobject"):
+        label, color = _classification(properties)
+        name, metadata = properties.get("name"), _mapping(properties.get("metadata"))
+        found.add(
+            Annotation(
+                _outline(feature["geometry"], found, depth),
+                label,
+                id=feature.get("id"),
+                name=str(name) if isinstance(name, str | int) else None,
+                color=color,
+                detection=kind.lower() in _DETECTION_TYPES,
+                metadata=metadata,
+            )
+        )
+        if feature.get("nucleusgeometry"):
+            found.remarks["Cells kept without the outline of their nucleus"] += 1
+        if properties.get("measurements") and not metadata:
+            found.remarks["Kept without the file's measurements"] += 1
+    if children := properties.get("childobjects") or properties.get("children"):
+        _collect(children, found, depth + 1)
+
+
+def _outline(geometry: Any, found: AnnotationFile, depth: int) -> Geometry:
+    limits.check(depth, limits.MAX_NESTING, "levels of nesting")
+    if not geometry:
+        return shapely.Polygon()
+    if isinstance(shape := _mapping(geometry).get("shape"), Geometry):
+        plane = _mapping(geometry.get("plane"))
+        if plane.get("z") or plane.get("t"):
+            found.remarks["Moved to the first plane from another depth or time"] += 1
+        return shape
+    if not isinstance(members := _mapping(geometry).get("geometries"), list):
+        raise ValueError("a feature's geometry has no type or no coordinates")
+    parts = [found.repaired(_outline(member, found, depth + 1)) for member in members]
+    parts = [part for part in parts if not part.is_empty]
+    # QuPath has no outline that mixes areas, lines and points, so the highest kind is kept.
+    dimension = max(map(shapely.get_dimensions, parts), default=0)
+    kept = [part for part in parts if shapely.get_dimensions(part) == dimension]
+    if len(kept) < len(parts):
+        found.remarks["Kept without the stray lines or points of their outline"] += 1
+    return shapely.union_all(kept)
+
+
+def _classification(properties: dict[str, Any]) -> tuple[str | None, str | None]:
+    value = properties.get("classification", properties.get("class"))
+    details = _mapping(value)
+    names = details.get("names") or details.get("name") if isinstance(value, dict) else value
+    label = ": ".join(map(str, names)) if isinstance(names, list) else names
+    if not isinstance(label, str | int | None):
+        raise ValueError("a classification is not a name")
+    color = details.get("color", details.get("colorrgb"))
+    if isinstance(color, list) and len(color) >= 3 and all(isinstance(c, int) for c in color):
+        color = color[0] << 16 | color[1] << 8 | color[2]
+    return (
+        None if label is None else str(label),
+        packed_color(color) if isinstance(color, int) else None,
+    )
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

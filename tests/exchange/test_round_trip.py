@@ -1,0 +1,310 @@
+"""Export, edit the file as QuPath would, import."""
+
+import copy
+import sqlite3
+import uuid
+
+import pytest
+import shapely
+from shapely.geometry import mapping
+
+from napari_renal.errors import DataError, StaleEditError
+from napari_renal.slides import Region
+from napari_renal.study import Origin, Review, Role, SlideObject
+
+SCLEROSED = {"names": ["Glomerulus", "Global sclerosis"], "color": [0, 0, 0]}
+
+
+@pytest.fixture
+def glomeruli(bench):
+    bench.predict([shapely.box(5, 5, 990, 790)], "Tissue")
+    bench.predict([bench.disc(50 + 20 * i, 400, 4) for i in range(6)], "Nucleus")
+    return bench.predict([bench.disc(60 + 80 * i, 100) for i in range(10)], lesion="No lesion")
+
+
+def reshape(features, item, distance=5):
+    outline = item.geometry.buffer(distance, quad_segs=1)
+    features[item.id]["geometry"] = mapping(outline)
+    return outline
+
+
+def without_stamps(features):
+    for feature in features.values():
+        del feature["properties"]["metadata"]
+    return features
+
+
+def test_an_untouched_export_changes_nothing(bench, glomeruli):
+    before = bench.objects()
+    plan = bench.plan(bench.export())
+    assert (plan.read, plan.unchanged, plan.warnings) == (17, 17, [])
+    assert plan.apply() is None
+    assert bench.objects() == before
+
+
+def test_exactly_the_edits_arrive_as_one_step(bench, glomeruli):
+    reshaped, reclassified, deleted = glomeruli[:3]
+    before, features = bench.objects(), bench.export()
+    outline = reshape(features, reshaped)
+    features[reclassified.id]["properties"]["classification"] = SCLEROSED
+    del features[deleted.id]
+    new_id = str(uuid.uuid4())
+    features[new_id] = bench.feature(bench.disc(300, 600), "artery", id=new_id)
+
+    plan = bench.plan(features)
+    assert bench.objects() == before
+    assert "Deleted: 1 (1 Glomerulus: No lesion)" in plan.summary()
+    plan.apply()
+
+    after = bench.objects()
+    differing = {key for key in before | after if before.get(key) != after.get(key)}
+    assert differing == {reshaped.id, reclassified.id, deleted.id, new_id}
+    assert after[reshaped.id].geometry == outline
+    assert after[reclassified.id].geometry == reclassified.geometry
+    assert after[reclassified.id].lesion == "Global sclerosis"
+    assert after[reclassified.id].review is Review.EDITED
+    assert (after[new_id].class_name, after[new_id].origin) == ("Artery", Origin.IMPORT)
+    assert bench.plan(features).apply() is None
+
+    bench.store.journal.undo()
+    assert bench.objects() == before
+    bench.plan(features).apply()
+    assert bench.objects() == after
+
+
+def test_work_done_here_after_the_export_stays(bench, glomeruli):
+    features = bench.export()
+    bench.edit(glomeruli[0], lesion="Crescent")
+    bench.edit(glomeruli[1])
+    bench.store.journal.apply("Delete", before=[glomeruli[2]])
+    bench.draw(SlideObject(bench.disc(500, 600), "Glomerulus"))
+    bench.export()
+    assert bench.plan(features).apply() is None
+
+
+@pytest.mark.parametrize("side", ["study", "file"])
+def test_edits_on_both_sides_wait_for_a_choice(bench, glomeruli, side):
+    both, deleted_here, deleted_there, accepted_here = glomeruli[:4]
+    features = bench.export()
+    outlines = {item.id: reshape(features, item) for item in (both, deleted_here)}
+    del features[deleted_there.id], features[accepted_here.id]
+    bench.edit(both, lesion="Crescent")
+    bench.edit(deleted_there, lesion="Crescent")
+    bench.edit(accepted_here)
+    bench.store.journal.apply("Delete", before=[deleted_here])
+    before = bench.objects()
+
+    plan = bench.plan(features)
+    assert {c.id for c in plan.conflicts} == {item.id for item in glomeruli[:4]}
+    for unsettled in (None, {both.id: "file"}, "theirs"):
+        with pytest.raises(DataError, match="whose version"):
+            plan.apply(unsettled)
+    assert bench.objects() == before
+    plan.apply({conflict.id: side for conflict in plan.conflicts})
+    after = bench.objects()
+    if side == "study":
+        assert after == before
+    else:
+        assert {key: after[key].geometry for key in outlines} == outlines
+        assert not after.keys() & {deleted_there.id, accepted_here.id}
+
+
+def test_further_rounds_on_the_same_file_follow_on(bench, glomeruli):
+    original = bench.export()
+    features, new_id = copy.deepcopy(original), str(uuid.uuid4())
+    reshape(features, glomeruli[0])
+    features[glomeruli[1].id]["properties"]["classification"] = SCLEROSED
+    features[new_id] = bench.feature(bench.disc(300, 600), "Artery", id=new_id)
+    bench.plan(features).apply()
+
+    outline = reshape(features, glomeruli[0], 9)
+    features[glomeruli[1].id] = original[glomeruli[1].id]
+    del features[new_id]
+    bench.plan(features).apply()
+    after = bench.objects()
+    assert after[glomeruli[0].id].geometry == outline
+    assert after[glomeruli[1].id].lesion == "No lesion"
+    assert new_id not in after
+
+
+def test_a_second_reviewer_does_not_overwrite_the_first(bench, glomeruli):
+    first = bench.export()
+    second = copy.deepcopy(first)
+    reshape(first, glomeruli[0])
+    reshape(first, glomeruli[1])
+    reshape(second, glomeruli[0], 9)
+    bench.plan(first, "first.geojson").apply()
+    plan = bench.plan(second, "second.geojson")
+    assert ([c.id for c in plan.conflicts], plan.changed) == ([glomeruli[0].id], [])
+
+
+def test_the_unedited_export_under_the_same_name_undoes_nothing_done_here(bench, glomeruli):
+    features = bench.export()
+    reshape(features, glomeruli[0])
+    bench.plan(features).apply()
+    bench.edit(bench.objects()[glomeruli[0].id], lesion="Crescent")
+    assert bench.plan(features).apply() is None
+
+
+def test_a_lesion_can_return_to_an_earlier_value(bench, glomeruli):
+    for _ in range(2):
+        features = bench.export()
+        features[glomeruli[0].id]["properties"]["classification"] = SCLEROSED
+        bench.plan(features).apply()
+        assert bench.objects()[glomeruli[0].id].lesion == "Global sclerosis"
+        bench.edit(bench.objects()[glomeruli[0].id], lesion="Crescent")
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda item: item.class_name != "Nucleus",
+        lambda item: item.class_name == "Nucleus",
+        lambda item: item.class_name == "Glomerulus",
+        lambda item: item.class_name == "Glomerulus" and item.geometry.centroid.x < 100,
+        lambda item: item.geometry.centroid.x < 520,
+        lambda item: False,
+    ],
+    ids=["annotations", "detections", "one class", "one selected", "one side", "nothing"],
+)
+def test_a_partial_export_deletes_nothing(bench, glomeruli, keep):
+    before, features = bench.objects(), bench.export()
+    part = [features[key] for key, item in before.items() if keep(item)]
+    plan = bench.plan(part)
+    assert plan.apply() is None
+    if part:
+        assert len(plan.missing) == len(before) - len(part)
+        assert "partial export" in plan.summary()
+        plan.apply(delete_missing=True)
+        assert len(bench.objects()) == len(part)
+
+
+def test_deletions_arrive_from_an_export_of_annotations_only(bench, glomeruli):
+    features = bench.export()
+    del features[glomeruli[0].id]
+    plan = bench.plan(
+        [f for f in features.values() if f["properties"]["objectType"] != "detection"]
+    )
+    assert (plan.deleted, len(plan.missing)) == ([glomeruli[0]], 6)
+    assert plan.apply(delete_missing=False) is None
+
+
+def test_an_export_of_regions_answers_only_for_them(bench, glomeruli):
+    features = bench.export(regions=[Region(0, 50, 420, 100)])
+    assert len(features) == 7  # tissue, five glomeruli and the frame
+    del features[glomeruli[0].id]
+    plan = bench.plan(features)
+    assert (plan.deleted, plan.missing, plan.added) == ([glomeruli[0]], [], [])
+
+    features[None]["properties"]["classification"] = {"names": ["Reviewed", "Glomerulus"]}
+    bench.plan(features).apply()
+    (region,) = bench.store.reviewed_regions("Glomerulus")
+    assert (region.role, region.geometry.bounds) == (Role.REVIEWED_REGION, (0, 50, 420, 150))
+    assert len(bench.store.objects(classes=["Glomerulus"])) == 9
+    assert bench.plan(features).apply() is None
+
+
+@pytest.mark.parametrize("stamped", [True, False])
+def test_predictions_of_an_earlier_run_do_not_come_back(bench, glomeruli, stamped):
+    features = bench.export() if stamped else without_stamps(bench.export())
+    outline = reshape(features, glomeruli[0])
+    newer = bench.predict([item.geometry.buffer(1) for item in glomeruli[:8]])
+    bench.plan(features).apply()
+    outlines = {item.geometry for item in bench.store.objects(classes=["Glomerulus"])}
+    assert outlines == {outline, *(item.geometry for item in newer[1:])}
+    assert bench.plan(features).apply() is None
+
+
+def test_without_stamps_edits_arrive_and_deletions_are_offered(bench, glomeruli):
+    features = without_stamps(bench.export())
+    reshape(features, glomeruli[0])
+    del features[glomeruli[1].id]
+    bench.edit(glomeruli[2], lesion="Crescent")
+    bench.export()
+    plan = bench.plan(features)
+    assert [ours for ours, _ in plan.changed] == [glomeruli[0]]
+    assert (plan.deleted, plan.missing, plan.conflicts) == ([], [glomeruli[1]], [])
+
+
+def test_without_ids_outlines_are_matched_by_shape(bench, glomeruli):
+    features = without_stamps(bench.export())
+    outline = reshape(features, glomeruli[0])
+    features[glomeruli[1].id]["properties"]["classification"] = SCLEROSED
+    for feature in features.values():
+        feature["id"] = "PathAnnotationObject"
+    bench.store.journal.apply("Delete", before=[glomeruli[2]])
+    bench.edit(glomeruli[3], geometry=glomeruli[3].geometry.buffer(2))
+    bench.plan(features).apply()
+    after = {item.id: item for item in bench.store.objects(classes=["Glomerulus"])}
+    assert len(after) == 9
+    assert outline in {item.geometry for item in after.values()}
+    assert after[glomeruli[1].id].lesion == "Global sclerosis"
+    assert all(after[item.id] == item for item in glomeruli[4:])
+    assert bench.plan(features).apply() is None
+
+
+def test_a_foreign_outline_replaces_a_prediction_but_not_a_persons_work(bench, glomeruli):
+    bench.edit(glomeruli[1])
+    features = [bench.feature(item.geometry.buffer(2), "GLOMERULUS") for item in glomeruli[:2]]
+    plan = bench.plan(features)
+    assert plan.replaced == [glomeruli[0]]
+    assert [conflict.id for conflict in plan.conflicts] == [glomeruli[1].id]
+    plan.apply("file")
+    assert len(bench.store.objects(classes=["Glomerulus"])) == 10
+    assert bench.plan(features).apply() is None
+
+
+def test_a_read_only_study_exports_and_its_edits_come_back(bench, glomeruli):
+    database = bench.store._database
+    writable = database._sql
+    database._sql = sqlite3.connect(f"{bench.store.path.as_uri()}?mode=ro", uri=True)
+    features = bench.export()
+    database._sql.close()
+    database._sql = writable
+    reshape(features, glomeruli[0])
+    del features[glomeruli[1].id]
+    bench.edit(glomeruli[2], lesion="Crescent")
+    bench.predict([bench.disc(51 + 20 * i, 400, 4) for i in range(6)], "Nucleus")
+    plan = bench.plan(features)
+    assert [ours for ours, _ in plan.changed] == [glomeruli[0]]
+    assert (plan.added, plan.deleted, plan.conflicts) == ([], [], [])
+    assert "read-only" in plan.summary()
+
+
+def test_another_study_of_the_slide_receives_everything(bench, make_bench, glomeruli):
+    bench.edit(glomeruli[0])
+    other = make_bench()
+    other.plan(bench.export()).apply()
+    assert {k: (o.label, o.review) for k, o in other.objects().items()} == {
+        k: (o.label, o.review) for k, o in bench.objects().items()
+    }
+
+
+def test_an_export_of_another_slide_is_refused(bench, make_bench, glomeruli):
+    other = make_bench(seed=9)
+    plan = other.plan(bench.export())
+    with pytest.raises(DataError, match="another slide"):
+        plan.apply()
+    assert not other.objects()
+    plan.apply(allow_other_slide=True)
+    assert len(other.objects()) == 17
+
+
+def test_withheld_names_survive_the_round_trip(bench, glomeruli):
+    named = bench.edit(glomeruli[0], name="MARKER")
+    features = bench.export(names=False)
+    assert "MARKER" not in str(features)
+    assert bench.plan(features).apply() is None
+    reshape(features, named)
+    bench.plan(features).apply()
+    assert bench.objects()[named.id].name == "MARKER"
+
+
+def test_a_plan_that_went_stale_saves_nothing(bench, glomeruli):
+    features = bench.export()
+    reshape(features, glomeruli[0])
+    plan = bench.plan(features)
+    edited = bench.edit(glomeruli[0], lesion="Crescent")
+    with pytest.raises(StaleEditError):
+        plan.apply()
+    assert bench.objects()[edited.id] == edited
