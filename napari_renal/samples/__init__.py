@@ -1,6 +1,26 @@
 """Synthetic images with exact outlines, and a catalogue of real ones."""
 
+from napari_renal.samples.demo import demo_kidney, demo_nephrin, sample_nephrin, sample_slide
 from napari_renal.samples.kidney.biopsy import SyntheticKidney, TrueAreas
 from napari_renal.samples.kidney.stains import STAINS, Appearance
+from napari_renal.samples.nephrin.microscope import (
+    NEPHRIN_MPP,
+    NephrinImage,
+    random_nephrin,
+    synthetic_nephrin,
+)
 
-__all__ = ["STAINS", "Appearance", "SyntheticKidney", "TrueAreas"]
+__all__ = [
+    "NEPHRIN_MPP",
+    "STAINS",
+    "Appearance",
+    "NephrinImage",
+    "SyntheticKidney",
+    "TrueAreas",
+    "demo_kidney",
+    "demo_nephrin",
+    "random_nephrin",
+    "sample_nephrin",
+    "sample_slide",
+    "synthetic_nephrin",
+]

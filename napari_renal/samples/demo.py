@@ -1,0 +1,34 @@
+"""The offline samples, generated on first use."""
+
+from pathlib import Path
+
+from napari_renal.files import cache_folder
+from napari_renal.samples.kidney.biopsy import SyntheticKidney
+from napari_renal.samples.nephrin.microscope import NephrinImage, synthetic_nephrin
+
+# Rename this when a generator's output changes, so that a cached sample is made afresh.
+_EDITION = "synthetic-1"
+
+
+def demo_kidney() -> SyntheticKidney:
+    """The biopsy in `sample_slide`, with its true outlines."""
+    return SyntheticKidney(
+        3400, 2000, seed=1, cores=2, glomeruli=16, sclerosed=0.25, arteries=6, veins=3, fibrosis=0.2
+    )
+
+
+def demo_nephrin() -> NephrinImage:
+    """The image in `sample_nephrin`, with its true mask."""
+    return synthetic_nephrin(1024, seed=1, photons=14, coverage=0.65)
+
+
+def sample_slide() -> Path:
+    """A synthetic PAS biopsy: two cores and 16 glomeruli, at 0.5 µm/px."""
+    path = cache_folder() / "samples" / _EDITION / "synthetic-biopsy.tif"
+    return path if path.is_file() else demo_kidney().write(path)
+
+
+def sample_nephrin() -> Path:
+    """A synthetic STED image of healthy foot processes."""
+    path = cache_folder() / "samples" / _EDITION / "synthetic-nephrin.tif"
+    return path if path.is_file() else demo_nephrin().write(path)

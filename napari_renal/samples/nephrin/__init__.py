@@ -1,0 +1,1 @@
+"""Synthetic nephrin fluorescence: `podocytes` grows the pattern, `microscope` images it."""
