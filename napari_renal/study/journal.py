@@ -86,6 +86,13 @@ class Journal:
         return self._step(undo=False)
 
     @property
+    def position(self) -> int:
+        """Identifies the state of people's work: it changes with each edit, undo and redo."""
+        with self._database.reading() as sql:
+            step = _next_step(sql, undo=True)
+        return step[0] if step else 0
+
+    @property
     def next_undo(self) -> str | None:
         """The description of the step that `undo` would take back."""
         with self._database.reading() as sql:
@@ -164,7 +171,9 @@ def _load(sql: Connection, number: int, object_id: str | None = None) -> Edit:
     description, author, time = sql.execute(
         "SELECT description, author, time FROM edits WHERE number = ?", (number,)
     ).fetchone()
-    query = f"SELECT {rows.COLUMNS} FROM changes WHERE edit = ? AND side = ? AND id = coalesce(?, id)"
+    query = (
+        f"SELECT {rows.COLUMNS} FROM changes WHERE edit = ? AND side = ? AND id = coalesce(?, id)"
+    )
     before, after = (
         tuple(rows.decode(sql.execute(query, (number, side, object_id)).fetchall()))
         for side in ("before", "after")

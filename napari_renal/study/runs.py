@@ -107,6 +107,20 @@ class Runs:
                 (run.number, key, area.wkb, None if unreadable is None else unreadable.wkb),
             )
 
+    def clear(self, run: Run, area: Geometry) -> None:
+        """Remove this model's untouched predictions from an area that it will not look at."""
+        parts = [part for part in shapely.get_parts(area) if part.area > 0]
+        with self._database.writing() as sql:
+            for part in parts:
+                shapely.prepare(part)
+                bounds = Region.from_bounds(*part.bounds)
+                for class_name in run.classes:
+                    found = rows.select(sql, rows.COLUMNS, region=bounds, classes=[class_name])
+                    own = (
+                        o for o in rows.decode(found) if o.is_prediction and o.model == run.model
+                    )
+                    rows.delete(sql, (o.id for o in own if part.intersects(o.geometry)))
+
     def finish(self, run: Run) -> None:
         with self._database.writing() as sql:
             sql.execute("UPDATE runs SET finished = 1 WHERE number = ?", (run.number,))

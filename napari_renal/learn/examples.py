@@ -1,0 +1,85 @@
+"""Training images with partial labels.
+
+A label is the set of channels that a pixel may belong to, as a bit mask. One bit is an ordinary
+label; several say "one of these", as when only tubules were outlined; none is "not labelled".
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from napari_renal.models import Card
+
+UNLABELLED = 0
+
+
+@dataclass
+class Example:
+    image: np.ndarray  # uint8, H x W x 3, at the model's pixel size
+    allowed: np.ndarray  # uint32, H x W
+    focus: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))  # x, y worth centring on
+
+
+@dataclass
+class Source:
+    """Examples that share a weight in the mix."""
+
+    examples: Sequence[Example]
+    weight: float = 1.0
+    focus_share: float = 0.5
+    zoom: tuple[float, float] = (0.75, 1.33)
+
+
+@dataclass
+class Crop:
+    """One object for the classifier, with its bounding box in the image."""
+
+    image: np.ndarray
+    box: tuple[float, float, float, float]
+    allowed: int
+
+
+def bits(names: Sequence[str], *chosen: str) -> int:
+    return sum(1 << names.index(name) for name in set(chosen))
+
+
+def all_but(card: Card, *excluded: str) -> int:
+    return bits(card.channels, *(set(card.channels) - set(excluded)))
+
+
+def resize_image(image: np.ndarray, factor: float) -> np.ndarray:
+    height, width = image.shape[:2]
+    size = max(1, round(width * factor)), max(1, round(height * factor))
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if factor < 1 else cv2.INTER_LINEAR)
+
+
+def resize_labels(labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for new, old in zip(shape[:2], labels.shape, strict=True)
+    )
+    return labels[np.ix_(rows, columns)]
+
+
+def disc(radius: int) -> np.ndarray:
+    y, x = np.ogrid[-radius : radius + 1, -radius : radius + 1]
+    return (x * x + y * y <= radius * radius + radius // 2).astype(np.uint8)
+
+
+def grown(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Dilate by a disc, or erode if the radius is negative."""
+    operation = cv2.dilate if radius >= 0 else cv2.erode
+    return operation(mask.astype(np.uint8), disc(abs(radius))).astype(bool)
+
+
+def rims(instances: np.ndarray, width_px: int) -> np.ndarray:
+    """The pixels of each instance that lie within `width_px` of its edge."""
+    values, kernel = instances.astype(np.float32), disc(width_px)
+    return (instances > 0) & (cv2.dilate(values, kernel) != cv2.erode(values, kernel))
+
+
+def centres(mask: np.ndarray) -> np.ndarray:
+    """The x, y centre of each connected piece."""
+    return cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=4)[3][1:]

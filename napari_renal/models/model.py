@@ -1,0 +1,79 @@
+"""A model is a folder: a card and safetensors weights. Nothing in it is ever run as code."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from napari_renal.errors import ModelError
+from napari_renal.files import write_text
+from napari_renal.models.card import FORMAT_VERSION, Card
+
+CARD = "card.json"
+SEGMENTER = "weights.safetensors"
+CLASSIFIER = "classifier.safetensors"
+MAX_CARD_BYTES = 1 << 20
+_PROSE = {"title", "description", "training", "data", "figures", "limitations", "mask_values"}
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    card: Card
+
+    @classmethod
+    def from_folder(cls, folder: Path) -> Model:
+        model = cls(folder.resolve(), _read_card(folder / CARD))
+        for path in model.weight_files:
+            if not path.is_file():
+                raise ModelError(f"The model in {folder} lacks {path.name}. Copy the whole folder.")
+        return model
+
+    @property
+    def name(self) -> str:
+        return self.card.name
+
+    @property
+    def weight_files(self) -> list[Path]:
+        names = [SEGMENTER, CLASSIFIER] if self.card.classifier else [SEGMENTER]
+        return [self.folder / name for name in names]
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of all that decides the predictions: weights and settings, but not prose."""
+        settings = self.card.model_dump_json(exclude=_PROSE, exclude_defaults=True)
+        digest = hashlib.sha256(settings.encode())
+        for path in self.weight_files:
+            digest.update(path.read_bytes())
+        return digest.hexdigest()
+
+
+def write_card(folder: Path, card: Card) -> None:
+    write_text(folder / CARD, card.model_dump_json(indent=2) + "\n")
+
+
+def _read_card(path: Path) -> Card:
+    try:
+        if path.stat().st_size > MAX_CARD_BYTES:
+            raise ModelError(f"{path} is over the 1 MB limit for a model card.")
+        fields = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise ModelError(
+            f"Cannot read {path}: {error}. A model's folder holds {CARD} and {SEGMENTER}."
+        ) from error
+    version = fields.get("format") if isinstance(fields, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ModelError(f"{path} is from a newer napari-renal. Upgrade to use this model.")
+    try:
+        return Card.model_validate(fields)
+    except ValidationError as error:
+        faults = "; ".join(
+            f"{'.'.join(map(str, fault['loc'])) or 'card'}: {fault['msg']}"
+            for fault in error.errors()[:5]
+        )
+        raise ModelError(f"{path} is not a valid model card. Correct {faults}.") from error

@@ -1,0 +1,85 @@
+"""The PyTorch networks that cards describe. Importing this imports torch."""
+
+from pathlib import Path
+
+import segmentation_models_pytorch as smp
+import timm
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from napari_renal.errors import ModelError
+from napari_renal.files import atomic_file
+from napari_renal.models.card import Card, Classifier
+from napari_renal.models.model import CLASSIFIER, Model
+
+
+class Scaled(nn.Module):
+    """Takes NHWC bytes, as slides give them, and scales every tile alike."""
+
+    def __init__(self, body: nn.Module) -> None:
+        super().__init__()
+        self.body = body
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.body((pixels.permute(0, 3, 1, 2).float() - 128) / 64)
+
+
+class ObjectClassifier(nn.Module):
+    def __init__(self, spec: Classifier, *, pretrained: bool) -> None:
+        super().__init__()
+        self.encoder = timm.create_model(
+            spec.encoder, pretrained=pretrained, features_only=True, out_indices=(spec.depth - 1,)
+        )
+        self.head = nn.Linear(self.encoder.feature_info.channels()[0], len(spec.labels))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.encoder(images)[0].mean((2, 3)))
+
+
+def build_segmenter(card: Card, *, pretrained: bool = False) -> Scaled:
+    """With `pretrained`, the encoder's ImageNet weights are downloaded."""
+    spec = card.network
+    options = {"decoder_channels": spec.decoder_channels} if spec.architecture == "unet" else {}
+    imagenet = True if spec.encoder.startswith("tu-") else "imagenet"
+    return Scaled(
+        smp.create_model(
+            spec.architecture,
+            encoder_name=spec.encoder,
+            encoder_depth=spec.depth,
+            encoder_weights=imagenet if pretrained else None,
+            classes=len(card.channels),
+            **options,
+        )
+    )
+
+
+def build_classifier(card: Card, *, pretrained: bool = False) -> Scaled:
+    assert card.classifier is not None
+    return Scaled(ObjectClassifier(card.classifier, pretrained=pretrained))
+
+
+def load_network(model: Model, weights: str) -> Scaled:
+    """The network whose weights are in the model's file of that name, ready to predict."""
+    path = model.folder / weights
+    try:
+        network = (build_classifier if weights == CLASSIFIER else build_segmenter)(model.card)
+        network.body.load_state_dict(load_file(path))
+    except (SafetensorError, RuntimeError, KeyError, ValueError) as error:
+        reason = str(error).strip().splitlines()[0][:200]
+        raise ModelError(
+            f"{path} is damaged or does not fit its card ({reason}). Copy the model again."
+        ) from error
+    return network.eval().to(memory_format=torch.channels_last)
+
+
+def save_network(network: Scaled, path: Path) -> None:
+    """Convolutions are stored in half precision; the small tensors need their range."""
+    tensors = {
+        name: (value.half() if value.ndim > 1 else value).cpu().contiguous()
+        for name, value in network.body.state_dict().items()
+    }
+    with atomic_file(path) as scratch:
+        save_file(tensors, scratch)
+        scratch.chmod(0o644)  # safetensors makes files private, and models are for sharing

@@ -1,0 +1,85 @@
+"""One model at work on one slide: blocks of tiles in, predictions out."""
+
+import hashlib
+import uuid
+from collections.abc import Sequence
+
+import shapely
+from shapely import Geometry
+
+from napari_renal.models import Model
+from napari_renal.models.card import Output
+from napari_renal.segment.anatomy import keep_inside, keep_on_tissue, keep_outside
+from napari_renal.segment.classify import classify
+from napari_renal.segment.grid import Window
+from napari_renal.segment.instances import Instance, find_instances
+from napari_renal.segment.probabilities import Probabilities
+from napari_renal.slides import Region
+from napari_renal.study import Origin, Review, SlideObject, SlideStore
+
+
+class Detector:
+    def __init__(
+        self, model: Model, probabilities: Probabilities, store: SlideStore, tissue: Geometry | None
+    ) -> None:
+        self._model = model
+        self._probabilities = probabilities
+        self._grid = probabilities.grid
+        self._store = store
+        self._tissue = tissue
+
+    def detect(self, area: Geometry) -> list[SlideObject]:
+        """The objects that meet `area`, each whole."""
+        card, grid = self._probabilities.card, self._grid
+        core = grid.window(Region.from_bounds(*area.bounds))
+        shapely.prepare(area)
+        found = []
+        for output in card.outputs:
+            instances = self._instances(output, core)
+            meets = shapely.intersects(area, [instance.geometry for instance in instances])
+            objects = self.predictions(
+                output, [i for i, m in zip(instances, meets, strict=True) if m]
+            )
+            if card.classifier and card.classifier.class_name == output.class_name:
+                objects = classify(grid.slide, self._model, objects, grid.options.device)
+            found += objects
+        return found
+
+    def predictions(self, output: Output, instances: Sequence[Instance]) -> list[SlideObject]:
+        """Ids follow from the outline, so an object met twice is stored once."""
+        prefix = f"{self._grid.slide.fingerprint}/{self._model.name}/{output.class_name}".encode()
+        blobs = shapely.to_wkb([instance.geometry for instance in instances])
+        return [
+            SlideObject(
+                instance.geometry,
+                output.class_name,
+                origin=Origin.MODEL,
+                review=Review.UNREVIEWED,
+                model=self._model.name,
+                confidence=instance.confidence,
+                id=str(uuid.UUID(bytes=hashlib.sha256(prefix + blob).digest()[:16], version=5)),
+            )
+            for instance, blob in zip(instances, blobs, strict=True)
+        ]
+
+    def _instances(self, output: Output, core: Window) -> list[Instance]:
+        instances = find_instances(self._probabilities, output, core)
+        if self._tissue is not None:
+            instances = keep_on_tissue(instances, self._tissue)
+        if output.inside:
+            instances = keep_inside(instances, self._outlines(output.inside, instances))
+        for class_name in output.outside:
+            instances = keep_outside(instances, self._outlines(class_name, instances))
+        return instances
+
+    def _outlines(self, class_name: str, near: Sequence[Instance]) -> list[Geometry]:
+        """That class round the instances: this model's own, or else the study's."""
+        if not near:
+            return []
+        card = self._probabilities.card
+        region = Region.from_bounds(*shapely.total_bounds([i.geometry for i in near]).tolist())
+        if class_name in card.classes:
+            window = self._grid.window(region)
+            return [i.geometry for i in self._instances(card.output(class_name), window)]
+        stored = self._store.objects(region, classes=[class_name])
+        return [item.geometry for item in stored if item.geometry.area > 0]

@@ -1,0 +1,31 @@
+"""What a run is told, and what it reports."""
+
+from dataclasses import dataclass
+
+from napari_renal.errors import ModelError
+from napari_renal.slides import Region
+
+SPECIES = ("human", "mouse")
+
+
+@dataclass(frozen=True, slots=True)
+class RunOptions:
+    species: str = "human"
+    device: str = "auto"
+    tta: bool = False  # average over the four flips, at four times the cost
+    channel: int = 0  # fluorescence only
+    z: int | None = None  # fluorescence only; None is the maximum projection
+    threads: int | None = None  # None uses every core
+
+    def __post_init__(self) -> None:
+        if self.species not in SPECIES:
+            raise ModelError(f"There is no species {self.species!r}. Choose human or mouse.")
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    model: str
+    done: int
+    total: int
+    changed: Region | None = None  # where objects were just saved
+    seconds_left: float | None = None

@@ -1,0 +1,60 @@
+"""Which models a run needs, and whether they suit the image."""
+
+from collections.abc import Sequence
+
+from napari_renal.errors import ModelError
+from napari_renal.models import Model, available_models
+from napari_renal.slides import Modality, Slide
+from napari_renal.study import Study
+
+MAX_FLUORESCENCE_PX = 8192  # a slit diaphragm is one object, which must fit in memory
+_MAX_ENLARGEMENT = 8
+
+
+def default_models(slide: Slide, study: Study | None = None) -> list[Model]:
+    """Every model that suits the image's kind and resolution."""
+    models = [m for m in available_models(study) if m.card.modality is slide.modality]
+    size = slide.pixel_size
+    fitting = [m for m in models if size and size.mean_um <= m.card.mpp * _MAX_ENLARGEMENT]
+    return fitting or models  # if none fits, running them says why
+
+
+def with_prerequisites(models: Sequence[Model], study: Study | None) -> list[Model]:
+    """The models, each once, after those that it needs."""
+    chosen = {model.name: model for model in models}
+    ordered: dict[str, Model] = {}
+
+    def add(model: Model, chain: tuple[str, ...]) -> None:
+        if model.name in chain:
+            raise ModelError(f"The model {model.name} requires itself. Correct its card.")
+        for name in model.card.requires:
+            known = {m.name: m for m in available_models(study)} | chosen
+            if name not in known:
+                raise ModelError(f"{model.name} needs the model {name!r}. Run the two together.")
+            add(known[name], (*chain, model.name))
+        ordered.setdefault(model.name, model)
+
+    for model in chosen.values():
+        add(model, ())
+    return list(ordered.values())
+
+
+def check_suited(model: Model, slide: Slide) -> None:
+    card, size = model.card, slide.pixel_size
+    assert size is not None
+    if card.modality is not slide.modality:
+        raise ModelError(
+            f"The {model.name} model is for {card.modality} images, and {slide.name} is "
+            f"{slide.modality}. Choose a model for {slide.modality} images."
+        )
+    if size.mean_um > card.mpp * _MAX_ENLARGEMENT:
+        raise ModelError(
+            f"{slide.name} is too coarse for the {model.name} model: {size.mean_um:.3g} µm per "
+            f"pixel, where the model works at {card.mpp:g}. Check the pixel size, or use a finer image."
+        )
+    side_um = max(slide.width * size.x_um, slide.height * size.y_um)
+    if card.modality is Modality.FLUORESCENCE and side_um > MAX_FLUORESCENCE_PX * card.mpp:
+        raise ModelError(
+            f"{slide.name} spans {side_um:.0f} µm, and the {model.name} model takes fields of up "
+            f"to {MAX_FLUORESCENCE_PX * card.mpp:.0f} µm. Check the pixel size, or crop the image."
+        )

@@ -1,0 +1,175 @@
+"""Running models on a slide, saving as they go."""
+
+import hashlib
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import shapely
+from shapely import Geometry
+
+from napari_renal.errors import ModelError
+from napari_renal.models import Model
+from napari_renal.models.devices import choose_device
+from napari_renal.models.runtime import compile_models
+from napari_renal.segment.detection import Detector
+from napari_renal.segment.grid import Window
+from napari_renal.segment.options import Progress, RunOptions
+from napari_renal.segment.pieces import find_pieces
+from napari_renal.segment.planning import check_suited, with_prerequisites
+from napari_renal.segment.probabilities import Probabilities
+from napari_renal.slides import Modality, Region, Slide
+from napari_renal.study import Run, SlideStore, Study, polygonal
+from napari_renal.study.classes import TISSUE
+
+_TILES_PER_BLOCK = 3
+_BLOCKS_PER_STRIP = 6  # going down narrow strips keeps a block's neighbours in the cache
+_TISSUE_MARGIN_UM = 15
+_PREREQUISITE_MARGIN_UM = 100
+_EDITS = "edits"
+_INPUTS = "inputs"
+
+
+def run_models(
+    slide: Slide,
+    store: SlideStore,
+    models: Sequence[Model],
+    *,
+    region: Geometry | None = None,
+    options: RunOptions | None = None,
+    study: Study | None = None,
+) -> Iterator[Progress]:
+    """Run the models and their prerequisites on `region`, or on the whole slide.
+
+    Stop iterating to cancel. The same call later resumes, and skips what is finished.
+    """
+    options = options or RunOptions()
+    slide.pixel_size = store.require_pixel_size()
+    for model in models:
+        check_suited(model, slide)
+    ordered = with_prerequisites(models, study)
+    whole = shapely.box(*slide.region.bounds)
+    area = whole if region is None else polygonal(polygonal(region).intersection(whole))
+    if area.is_empty:
+        raise ModelError(
+            f"The region lies outside {slide.name}, which is {slide.width} × {slide.height} px. "
+            "Choose a region on the slide."
+        )
+    if choose_device(options.device) == "cpu":
+        yield Progress(ordered[0].name, 0, 1)
+        compile_models(ordered)
+    margin_px = _PREREQUISITE_MARGIN_UM / slide.pixel_size.mean_um
+    needed = {name for model in ordered for name in model.card.requires}
+    for model in ordered:
+        own = area
+        if model.card.whole_slide or area.equals(whole):
+            own = whole
+        elif model.name in needed:
+            own = area.buffer(margin_px, join_style="mitre").intersection(whole)
+        run = _run_to_do(store, model, own, options, asked=model in models)
+        if run is not None:
+            yield from _timed(_run(slide, store, model, run, options))
+            store.runs.finish(run)
+
+
+def _run_to_do(
+    store: SlideStore, model: Model, area: Geometry, options: RunOptions, *, asked: bool
+) -> Run | None:
+    """A new run, an interrupted one to resume, or None if the work is done."""
+    size = store.require_pixel_size()
+    settings: dict[str, Any] = {"mpp_x": size.x_um, "mpp_y": size.y_um, "species": options.species}
+    if model.card.modality is Modality.FLUORESCENCE:
+        settings |= {"channel": options.channel, "z": options.z}
+    basic = dict(settings)
+    settings |= {"tta": options.tta, _INPUTS: _inputs_digest(store, model)}
+    for run in reversed(store.runs.all()):
+        if run.model != model.name or not run.region.intersects(area):
+            continue
+        complete = run.finished and run.region.covers(area)
+        # A prerequisite's objects may come from any version of it, such as one the user chose.
+        if complete and not asked and basic.items() <= run.settings.items():
+            return None
+        if run.model_hash != model.digest or not settings.items() <= run.settings.items():
+            break
+        # An undo may have freed a place where predictions were kept out.
+        if complete and run.settings.get(_EDITS) == store.journal.position:
+            return None
+        if not run.finished and run.region.equals(area):
+            return run
+    return store.runs.begin(
+        model=model.name,
+        model_hash=model.digest,
+        classes=model.card.classes,
+        lesions=model.card.lesions,
+        region=area,
+        settings=settings | {_EDITS: store.journal.position},
+    )
+
+
+def _inputs_digest(store: SlideStore, model: Model) -> str:
+    """Changes when the tissue or the other objects that guide the model do."""
+    names = {name for output in model.card.outputs for name in (output.inside, *output.outside)}
+    names |= {TISSUE} if model.card.requires else set()
+    guides = store.objects(classes=names - {None, *model.card.classes})
+    return hashlib.sha256(b"".join(sorted(item.geometry.wkb for item in guides))).hexdigest()[:16]
+
+
+def _run(
+    slide: Slide, store: SlideStore, model: Model, run: Run, options: RunOptions
+) -> Iterator[Progress]:
+    tissue = _tissue(store) if model.card.requires else None
+    with Probabilities(slide, model, options, tissue) as probabilities:
+        detector = Detector(model, probabilities, store, tissue)
+        if model.card.whole_slide:
+            pieces = yield from find_pieces(probabilities)
+            found = detector.predictions(probabilities.card.outputs[0], pieces)
+            lost = probabilities.unreadable(run.region)
+            store.runs.save_block(run, "slide", run.region, found, unreadable=lost)
+            yield Progress(model.name, 1, 1, slide.region)
+            return
+        blocks = _blocks(probabilities, run.region)
+        if not (saved := store.runs.saved_blocks(run)):
+            rest = run.region.difference(shapely.union_all(list(blocks.values())))
+            store.runs.clear(run, rest)
+        keys = {block: f"{block.left},{block.top}" for block in blocks}
+        pending = [block for block in blocks if keys[block] not in saved]
+        done = len(blocks) - len(pending)
+        yield Progress(model.name, done, max(len(blocks), 1))
+        for index, block in enumerate(pending):
+            for coming in pending[index : index + 3]:
+                bounds = Region.from_bounds(*blocks[coming].bounds)
+                probabilities.request(probabilities.grid.window(bounds).padded(1))
+            area = blocks[block]
+            found = detector.detect(area)
+            store.runs.save_block(
+                run, keys[block], area, found, unreadable=probabilities.unreadable(area)
+            )
+            reach = shapely.total_bounds([area, *(item.geometry for item in found)]).tolist()
+            yield Progress(model.name, done + index + 1, len(blocks), Region.from_bounds(*reach))
+
+
+def _tissue(store: SlideStore) -> Geometry:
+    """Tissue as the study has it now, with holes filled, since a large lumen is a hole."""
+    parts = shapely.get_parts([item.geometry for item in store.objects(classes=[TISSUE])])
+    filled = shapely.union_all([shapely.Polygon(part.exterior) for part in parts if part.area > 0])
+    return filled.buffer(_TISSUE_MARGIN_UM / store.require_pixel_size().mean_um, quad_segs=2)
+
+
+def _blocks(probabilities: Probabilities, region: Geometry) -> dict[Window, Geometry]:
+    """The blocks with tissue, in working order, and the part of `region` in each."""
+    grid, side = probabilities.grid, probabilities.step * _TILES_PER_BLOCK
+    cells = grid.window(Region.from_bounds(*region.bounds)).cells(side)
+    ordered = sorted(cells, key=lambda c: (c.left // (side * _BLOCKS_PER_STRIP), c.top, c.left))
+    parts = {c: grid.box(c).intersection(region) for c in ordered if probabilities.passes(c)}
+    return {cell: polygonal(part) for cell, part in parts.items() if part.area > 0}
+
+
+def _timed(steps: Iterator[Progress]) -> Iterator[Progress]:
+    started, first = time.monotonic(), None
+    for step in steps:
+        if first is None:
+            started, first = time.monotonic(), step.done
+        elif step.done > first:
+            left = (time.monotonic() - started) / (step.done - first) * (step.total - step.done)
+            step = Progress(step.model, step.done, step.total, step.changed, left)
+        yield step

@@ -1,0 +1,1 @@
+"""How each shipped model is trained. Run one with `python -m recipes.NAME`."""

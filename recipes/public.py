@@ -1,0 +1,80 @@
+"""The public data sets: reading them, and setting validation slides aside."""
+
+import csv
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from napari_renal.learn.examples import resize_image, resize_labels
+
+NOT_LABELLED = 255
+# Sets with few groups name theirs; in the others about one training group in seven is set aside.
+VALIDATION_GROUPS = {
+    "glomeruli/he2024": {"I_1_S_2", "I_3_S_3", "I_4_S_2"},
+    "glomeruli/hubmap2021": {"donor2"},
+    "glomeruli/hubmap-frozen": set(),
+    "structures/aachen-mouse": {"IRI"},
+    "structures/hubmap-microvessels": set(),
+    "nuclei/dsb2018": set(),
+    "foot-processes/amap": set(),
+    "unlabelled": set(),
+}
+
+
+@dataclass
+class Item:
+    row: dict[str, str]
+    image: np.ndarray
+    mask: np.ndarray
+
+    @property
+    def mpp(self) -> float:
+        return float(self.row["mpp"])
+
+    def at(self, mpp: float, *, own_mpp: float | None = None) -> tuple[np.ndarray, np.ndarray]:
+        image = resize_image(self.image, (own_mpp or self.mpp) / mpp)
+        return image, resize_labels(self.mask, image.shape)
+
+
+def split_of(name: str, row: dict[str, str]) -> str:
+    if row["split"] != "train":
+        return row["split"]
+    if name in VALIDATION_GROUPS:
+        aside = row["group"] in VALIDATION_GROUPS[name]
+    else:
+        aside = zlib.crc32(row["group"].encode()) % 7 == 0
+    return "validation" if aside else "train"
+
+
+def read_set(data: Path, name: str, *splits: str) -> Iterator[Item]:
+    with (data / name / "index.csv").open() as index:
+        rows = [row for row in csv.DictReader(index) if split_of(name, row) in splits]
+    for row in rows:
+        image = np.array(Image.open(data / name / row["image"]).convert("RGB"))
+        if row["mask"]:
+            mask = np.array(Image.open(data / name / row["mask"]))
+        else:
+            mask = np.full(image.shape[:2], NOT_LABELLED, np.uint8)
+        yield Item(row, image, mask)
+
+
+def stitched(items: list[Item]) -> Iterator[Item]:
+    """Join each group's tiles, so that no object is cut. Gaps are unlabelled glass."""
+    for group in sorted({item.row["group"] for item in items}):
+        tiles = [item for item in items if item.row["group"] == group]
+        corners = np.array([[int(tile.row["y0"]), int(tile.row["x0"])] for tile in tiles])
+        corners -= corners.min(axis=0)
+        shape = (corners + [tile.mask.shape for tile in tiles]).max(axis=0)
+        pixels = np.concatenate([tile.image[::16, ::16].reshape(-1, 3) for tile in tiles])
+        bright = pixels[pixels.min(axis=1) > 200]
+        image = np.empty((*shape, 3), np.uint8)
+        image[:] = np.median(bright, axis=0) if len(bright) else 238
+        mask = np.full(shape, NOT_LABELLED, np.uint8)
+        for (y, x), tile in zip(corners, tiles, strict=True):
+            place = np.s_[y : y + tile.mask.shape[0], x : x + tile.mask.shape[1]]
+            image[place], mask[place] = tile.image, tile.mask
+        yield Item(tiles[0].row, image, mask)

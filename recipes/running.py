@@ -1,0 +1,19 @@
+"""What every recipe's command line shares."""
+
+import argparse
+from pathlib import Path
+
+from napari_renal.learn.loop import Step
+
+
+def arguments(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    parser.add_argument("--out", type=Path, required=True, help="the model's folder")
+    return parser.parse_args()
+
+
+def show(step: Step) -> None:
+    print(
+        f"{step.stage} step {step.number}: loss {step.loss:.3f}, {step.seconds:.0f} s", flush=True
+    )
