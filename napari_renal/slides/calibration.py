@@ -28,16 +28,16 @@ _UM_PER_UNIT = {
 
 
 def recorded_pixel_size(
-    x: float | str | None, y: float | str | None, unit: str | None, source: str
+    x: float | str | None,
+    y: float | str | None,
+    unit: str | None,
+    source: str,
+    *,
+    y_unit: str | None = None,
 ) -> PixelSize | None:
     """A file's pixel size, or None where it is absent, has no unit of length or is absurd."""
-    um_per_unit = _UM_PER_UNIT.get((unit or "").strip().lower())
-    if um_per_unit is None:
-        return None
-    try:
-        x_um, y_um = (float(str(side).replace(",", ".")) * um_per_unit for side in (x, y or x))
-    except ValueError:
-        return None
+    x_um = _length_um(x, unit)
+    y_um = _length_um(y, y_unit or unit) if y else x_um
     if not (_in_range(x_um) and _in_range(y_um)):
         return None
     if any(math.isclose(25400 / x_um, dpi, rel_tol=1e-4) for dpi in _PRINT_DPI):
@@ -63,3 +63,10 @@ def entered_pixel_size(mpp: float) -> PixelSize:
 
 def _in_range(size_um: float) -> bool:
     return SMALLEST_UM <= size_um <= LARGEST_UM
+
+
+def _length_um(length: float | str | None, unit: str | None) -> float:
+    try:
+        return float(str(length).replace(",", ".")) * _UM_PER_UNIT[str(unit).strip().lower()]
+    except (ValueError, KeyError):
+        return math.nan

@@ -37,6 +37,8 @@ class Channels:
     def __init__(self, source: Source, modality: Modality | None) -> None:
         self._source, self._stated_modality = source, modality
         self._interleaved = source.rasters[0].rgb
+        detailed = [each for each in source.rasters if max(each.width, each.height) >= 512]
+        self._overview = detailed[-1] if detailed else source.rasters[0]
 
     @cached_property
     def modality(self) -> Modality:
@@ -94,15 +96,15 @@ class Channels:
     @cached_property
     def display_ranges(self) -> tuple[tuple[float, float], ...]:
         """Black and white for each channel. They belong to the slide, never to a window."""
-        raster = self._source.rasters[-1]
+        raster = self._overview
         ranges = []
         for channel in self.all:
-            values = [np.zeros(1)]
+            values = []
             for rows, columns in sample_windows(raster):
                 with contextlib.suppress(UnreadableRegionError):
                     window = self.intensities(raster, rows, columns, channel=channel, z=None)
                     values.append(window[::2, ::2].ravel())
-            low, high = np.percentile(np.concatenate(values), [0.1, 99.9]).tolist()
+            low, high = np.percentile(np.concatenate(values or [[0]]), [0.1, 99.9]).tolist()
             ranges.append((low, high if high > low else low + 1))
         if self._interleaved:  # stretched alone, an empty colour would show its noise
             return ((0.0, max(high for _, high in ranges)),) * len(ranges)
@@ -127,7 +129,7 @@ class Channels:
 
     @cached_property
     def _stored_sample(self) -> np.ndarray:
-        raster = self._source.rasters[-1]
+        raster = self._overview
         windows = []
         for rows, columns in sample_windows(raster):
             with contextlib.suppress(UnreadableRegionError):

@@ -30,8 +30,8 @@ def rgb_modality(pixels: np.ndarray) -> Modality:
     if median - floor > 0.35 * (peak - floor):
         return Modality.BRIGHTFIELD
     is_grey = np.percentile(brightest - dimmest, 99) <= _NOISE
-    if not is_grey and floor > 0.25 * peak:
-        return Modality.BRIGHTFIELD  # dense tissue: nothing in it is black
+    if floor > (0.5 if is_grey else 0.25) * peak:
+        return Modality.BRIGHTFIELD  # dense tissue or uneven glass: nothing in it is black
     # Mostly dark. A field stop or black padding leaves what is lit bright in every colour.
     if np.median(dimmest[lit]) > 0.55 * peak and not is_grey:
         return Modality.BRIGHTFIELD

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,7 +15,6 @@ from napari_renal.errors import UnreadableRegionError
 
 GLASS = 255
 _CACHE_BYTES = 48 * 2**20
-_HALVED_TILE_PX = 256
 
 
 class Plane(NamedTuple):
@@ -96,13 +96,13 @@ class TiledRaster(Raster):
 class HalvedRaster(TiledRaster):
     """Means of 2 × 2 pixels. A chain of these reduces any image in bounded memory."""
 
-    def __init__(self, finer: Raster) -> None:
+    def __init__(self, finer: Raster, *, tile_shape: tuple[int, int] = (256, 256)) -> None:
         super().__init__(
             (finer.width + 1) // 2,
             (finer.height + 1) // 2,
             finer.dtype if finer.dtype in (np.uint8, np.uint16) else np.float32,
             rgb=finer.rgb,
-            tile_shape=(_HALVED_TILE_PX, _HALVED_TILE_PX),
+            tile_shape=tile_shape,
         )
         self._finer = finer
 
@@ -117,6 +117,30 @@ class HalvedRaster(TiledRaster):
             range(2 * columns.start, 2 * columns.stop),
         ).astype(self.dtype, copy=False)
         return cv2.resize(pixels, (len(columns), len(rows)), interpolation=cv2.INTER_AREA)
+
+
+class CachedRaster(TiledRaster):
+    """Pixels from another library, asked for in that library's own chunks or frames."""
+
+    def __init__(
+        self,
+        width: int,
+        height: int,
+        dtype: Any,
+        read: Callable[[Plane, range, range], np.ndarray],
+        *,
+        rgb: bool,
+        tile_shape: tuple[int, int],
+    ) -> None:
+        super().__init__(width, height, dtype, rgb=rgb, tile_shape=tile_shape)
+        self._read = read
+
+    def decode_tile(self, plane: Plane, row: int, column: int) -> np.ndarray:
+        rows, columns = self.tile_extent(row, column)
+        try:
+            return self._read(plane, rows, columns)
+        except (ValueError, RuntimeError, IndexError, OSError) as error:
+            raise unreadable() from error
 
 
 class ArrayRaster(Raster):
@@ -153,9 +177,10 @@ def padded_window(raster: Raster, plane: Plane, rows: range, columns: range) -> 
     return pixels
 
 
-def unreadable(x: int, y: int) -> UnreadableRegionError:
+def unreadable(corner: tuple[int, int] | None = None) -> UnreadableRegionError:
+    place = f" near x = {corner[0]}, y = {corner[1]}" if corner else ""
     return UnreadableRegionError(
-        f"The slide cannot be read near x = {x}, y = {y}: the file is damaged there or no longer "
+        f"Part of the slide{place} cannot be read: the file is damaged there or no longer "
         "reachable. Copy it again from its source, or scan the slide again."
     )
 

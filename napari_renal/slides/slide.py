@@ -40,6 +40,7 @@ class Slide:
         self.pixel_size: PixelSize | None = source.pixel_size
         self._source = source
         self._channels = Channels(source, modality)
+        self._closed = False
 
     @property
     def modality(self) -> Modality:
@@ -70,7 +71,7 @@ class Slide:
 
         Fluorescence comes as a rendering for display; measure it with `read_channel`.
         """
-        shape = *_checked_shape(region, size), 3
+        shape = *self._checked_shape(region, size), 3
         if self.modality is Modality.BRIGHTFIELD:
             pixels, read = np.full(shape, GLASS, np.uint8), self._channels.colours
         else:
@@ -83,7 +84,7 @@ class Slide:
     ) -> np.ndarray:
         """One channel's intensities as float32; with `z` None, their maximum over the planes."""
         read = partial(self._channels.intensities, channel=self._channel(channel, z), z=z)
-        values = np.zeros(_checked_shape(region, size), np.float32)
+        values = np.zeros(self._checked_shape(region, size), np.float32)
         resample(self.levels, region, self.region, values, lambda *at: read(*at).astype(np.float32))
         return values
 
@@ -98,6 +99,7 @@ class Slide:
         return [self._lazy_array(level) for level in display_levels(self.levels)]
 
     def close(self) -> None:
+        self._closed = True
         self._source.close()
 
     def __enter__(self) -> Self:
@@ -120,6 +122,19 @@ class Slide:
 
         planes = len(channels.all), self.depth
         return channel_array(level, planes, self.levels[0].raster.dtype, read)
+
+    def _checked_shape(self, region: Region, size: tuple[int, int]) -> tuple[int, int]:
+        if self._closed:
+            raise SlideError(f"{self.name} has been closed. Open it again to read it.")
+        width, height = int(size[0]), int(size[1])
+        if not all(map(math.isfinite, region.bounds)) or min(region.width, region.height) <= 0:
+            raise SlideError(f"{region} cannot be read. Give a positive width and height.")
+        if min(width, height) < 1 or width * height > MAX_UNTILED_PX:
+            raise SlideError(
+                f"A picture of {width:,} × {height:,} pixels cannot be made. "
+                f"Ask for between one pixel and {MAX_UNTILED_PX // 10**6} megapixels at a time."
+            )
+        return height, width
 
     def _channel(self, index: int, z: int | None) -> Channel:
         if not 0 <= index < len(self.channels):
@@ -159,15 +174,3 @@ class ArraySlide(Slide):
         usual = Modality.BRIGHTFIELD if axes == "YXS" else Modality.FLUORESCENCE
         super().__init__(Path(name).resolve(), source, modality=Modality(modality or usual))
         self.name = name
-
-
-def _checked_shape(region: Region, size: tuple[int, int]) -> tuple[int, int]:
-    width, height = int(size[0]), int(size[1])
-    if not all(map(math.isfinite, region.bounds)) or min(region.width, region.height) <= 0:
-        raise SlideError(f"{region} cannot be read. Give a positive width and height.")
-    if min(width, height) < 1 or width * height > MAX_UNTILED_PX:
-        raise SlideError(
-            f"A picture of {width:,} × {height:,} pixels cannot be made. "
-            f"Ask for between one pixel and {MAX_UNTILED_PX // 10**6} megapixels at a time."
-        )
-    return height, width

@@ -48,9 +48,9 @@ def check_untiled_size(width: int, height: int) -> None:
 
 def first_only_notes(sizes: Mapping[str, int], *, images: int = 1) -> list[str]:
     """Say what a file holds besides the one image, in channels and z planes, that is read."""
-    counts = [(images, "images")] + [
-        (size, _SKIPPED_AXES.get(axis, "frames"))
+    notes = [f"Only the largest of {images} images is read."] if images > 1 else []
+    return notes + [
+        f"Only the first of {size} {_SKIPPED_AXES.get(axis, 'frames')} is read."
         for axis, size in sizes.items()
-        if axis not in ("X", "Y", "Z", "C", "S")
+        if size > 1 and axis not in ("X", "Y", "Z", "C", "S")
     ]
-    return [f"Only the first of {count} {what} is read." for count, what in counts if count > 1]

@@ -35,15 +35,18 @@ def open_source(path: Path) -> Source:
             f"its pixels are in a folder named {path.stem}, which is missing or incomplete. "
             "Copy that whole folder next to the .mrxs file."
         )
-    handle = _Handle(path)
-    slide = handle.slide
+    slide = openslide.OpenSlide(path)
+    handle = _Handle(path, slide)
     properties = dict(slide.properties)
     vendor = properties["openslide.vendor"]
     name = _FORMATS.get(vendor, vendor.capitalize())
     x, y = properties.get("openslide.mpp-x"), properties.get("openslide.mpp-y")
     return Source(
         name,
-        [_Level(handle, index) for index in range(slide.level_count)],
+        [
+            _Level(handle, index, size, slide.level_downsamples[index])
+            for index, size in enumerate(slide.level_dimensions)
+        ],
         aperio_pixel_size(properties.get("openslide.comment", ""))
         or recorded_pixel_size(x, y, "µm", f"{name} header"),
         bounds=_bounds(properties),
@@ -55,14 +58,16 @@ def open_source(path: Path) -> Source:
 class _Handle:
     """An OpenSlide object fails for good after one bad tile, so it is replaced."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, slide: openslide.OpenSlide) -> None:
         self._path = path
         self._lock = threading.Lock()
-        self.slide = openslide.OpenSlide(path)
+        self._slide: openslide.OpenSlide | None = slide
 
     def read(self, corner: tuple[int, int], level: int, size: tuple[int, int]) -> np.ndarray:
+        if (slide := self._slide) is None:
+            raise unreadable(corner)
         try:
-            return np.asarray(self.slide.read_region(corner, level, size))
+            return np.asarray(slide.read_region(corner, level, size))
         except openslide.OpenSlideError:
             pass  # The fault may have been another thread's: only a fresh handle can tell.
         with self._lock:
@@ -70,20 +75,21 @@ class _Handle:
                 fresh = openslide.OpenSlide(self._path)
                 pixels = np.asarray(fresh.read_region(corner, level, size))
             except openslide.OpenSlideError as error:
-                raise unreadable(*corner) from error
-            self.slide = fresh
+                raise unreadable(corner) from error
+            self._slide = self._slide and fresh
             return pixels
 
     def close(self) -> None:
-        self.slide.close()
+        self._slide = None  # freed with the last read in progress; closing under one would crash
 
 
 class _Level(TiledRaster):
-    def __init__(self, handle: _Handle, index: int) -> None:
-        width, height = handle.slide.level_dimensions[index]
-        super().__init__(width, height, np.uint8, rgb=True, tile_shape=(_TILE_PX, _TILE_PX))
+    def __init__(
+        self, handle: _Handle, index: int, size: tuple[int, int], downsample: float
+    ) -> None:
+        super().__init__(*size, np.uint8, rgb=True, tile_shape=(_TILE_PX, _TILE_PX))
         self._handle, self._index = handle, index
-        self._downsample = handle.slide.level_downsamples[index]
+        self._downsample = downsample
 
     def decode_tile(self, plane: Plane, row: int, column: int) -> np.ndarray:
         # OpenSlide places a read in level-0 pixels and interpolates any remainder. Reading on a

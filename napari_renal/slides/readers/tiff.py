@@ -31,7 +31,7 @@ def open_source(path: Path) -> Source:
             from napari_renal.slides.readers import openslide
 
             return openslide.open_source(path)
-        source = _aperio(tiff) if tiff.pages.first.is_svs else _series(tiff)
+        source = _aperio(tiff) if _description(tiff).startswith("Aperio") else _series(tiff)
         cleanup.pop_all()
         return source
 
@@ -64,12 +64,17 @@ def _check_complete(tiff: Any) -> None:
         raise ValueError("a directory lies past the end of the file")
 
 
+def _description(tiff: Any) -> str:
+    text = tiff.pages.first.tags.valueof("ImageDescription", "")
+    return text.decode("latin-1") if isinstance(text, bytes) else text
+
+
 def _aperio(tiff: Any) -> Source:
     first = tiff.pages.first
     return Source(
         "Aperio SVS",
         _page_pyramid(tiff),
-        aperio_pixel_size(first.description) or _resolution(first),
+        aperio_pixel_size(_description(tiff)) or _resolution(first),
         close=tiff.close,
     )
 
@@ -99,10 +104,16 @@ def _is_reduction(page: Any, first: Any) -> bool:
 
 def _series(tiff: Any) -> Source:
     images = [each for each in tiff.series if not _is_side_image(each)] or tiff.series
-    series = images[0]
+    series = max(images, key=lambda each: each.keyframe.imagewidth * each.keyframe.imagelength)
+    if series.is_multifile:
+        for file in {page.parent.filehandle for page in series if page}:
+            file.open()
+            file.set_lock(True)
     key = series.keyframe
     if key.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB) or key.imagedepth > 1:
         raise SlideError("it is a CMYK, Lab or volume TIFF. Save it as an RGB or greyscale TIFF.")
+    if any(page is None for page in series):
+        raise SlideError("some of its planes are in missing files. Copy the whole set of files.")
     axes = _page_axes(series)
     if len(series) == 1 and axes:
         rasters = [_contiguous_stack(series, axes)]
@@ -136,16 +147,14 @@ def _like(level: Any, series: Any) -> bool:
 
 
 def _page_axes(series: Any) -> dict[str, int]:
-    """The axes along which pages follow one another. A stack that names none is taken as z."""
-    in_page = series.keyframe.axes
+    """The axes along which pages follow one another. Unnamed ones are taken as z, then channel."""
     sizes = [(axis, size) for axis, size in zip(series.axes, series.shape, strict=True) if size > 1]
     outer = sizes[: len(sizes) - sum(size > 1 for size in series.keyframe.shape)]
     axes: dict[str, int] = {}
-    for position, (axis, size) in enumerate(outer):
-        if axis in "QI" or axis in in_page:
-            named = "".join(axes) + series.axes
-            is_last = position == len(outer) - 1
-            axis = "Z" if is_last and "Z" not in named else "C" if "C" not in named else str(size)
+    for axis, size in outer:
+        if axis in "QIYXS":
+            free = [letter for letter in "ZCTABDE" if letter not in series.axes + "".join(axes)]
+            axis = free[0]
         axes[axis] = size
     return axes
 
@@ -168,7 +177,8 @@ def _metadata(tiff: Any, series: Any) -> tuple[str, PixelSize | None, list[str |
         image = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image/{*}Pixels")
         pixels = image[tiff.series.index(series)]
         x, y = pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeY")
-        size = recorded_pixel_size(x, y, pixels.get("PhysicalSizeXUnit", "µm"), "OME metadata")
+        x_unit, y_unit = (pixels.get(f"PhysicalSize{axis}Unit", "µm") for axis in "XY")
+        size = recorded_pixel_size(x, y, x_unit, "OME metadata", y_unit=y_unit)
         names = [each.get("Name") or each.get("Fluor") for each in pixels.findall("{*}Channel")]
         return "OME-TIFF", size or (None if x else _resolution(key)), names
     if tiff.is_imagej:

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
-import threading
+import contextlib
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from tifffile import PHOTOMETRIC
+from tifffile import COMPRESSION, PHOTOMETRIC, TIFF
 
-from napari_renal.slides.raster import Plane, TiledRaster, full_scale, over_glass, unreadable
+from napari_renal.errors import SlideError
+from napari_renal.slides.raster import (
+    HalvedRaster,
+    Plane,
+    Raster,
+    TiledRaster,
+    over_glass,
+    unreadable,
+)
 from napari_renal.slides.source import check_size, check_untiled_size
 
 _RAW_STRIP_BYTES = 2**20
+# Tells a JPEG decoder that the samples are RGB. Without it, they are taken for YCbCr.
+_ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 
 
 class TiffRaster(TiledRaster):
@@ -24,7 +35,8 @@ class TiffRaster(TiledRaster):
         self._pages, self._page_axes, self._downsample = pages, page_axes, downsample
         self._key = key = pages[0].keyframe
         check_size(key.imagewidth, key.imagelength)
-        self._lock = threading.Lock()
+        if key.compression not in TIFF.DECOMPRESSORS:
+            raise SlideError("its compression is unknown. Export it with JPEG, LZW or none.")
         self._palette = _colour_palette(key)
         # Uncompressed rows can be read a few at a time, even from one enormous strip.
         self._raw = key.is_final and not key.is_tiled and key.dtype != bool
@@ -36,8 +48,7 @@ class TiffRaster(TiledRaster):
         else:
             shape = min(key.rowsperstrip, key.imagelength), key.imagewidth
         check_untiled_size(shape[1], shape[0])
-        colour = key.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) and key.samplesperpixel > 2
-        rgb = colour or self._palette is not None
+        rgb = _is_colour(key) or self._palette is not None
         dtype = np.uint8 if self._palette is not None or key.dtype == bool else key.dtype
         super().__init__(key.imagewidth, key.imagelength, dtype, rgb=rgb, tile_shape=shape)
         self.samples = 1 if rgb else key.samplesperpixel
@@ -53,14 +64,20 @@ class TiffRaster(TiledRaster):
                 raise ValueError("the tile is too small")
         except (ValueError, RuntimeError, IndexError, OSError) as error:
             x, y = (round(span.start * self._downsample) for span in (columns, rows))
-            raise unreadable(x, y) from error
+            raise unreadable((x, y)) from error
         if self._palette is not None:
             return self._palette[pixels[..., 0]]
         if self.rgb:
             return over_glass(pixels) if self._has_alpha(pixels) else pixels[..., :3]
-        if self._key.photometric == PHOTOMETRIC.MINISWHITE and self.dtype.kind == "u":
-            return self.dtype.type(full_scale(self.dtype)) - pixels[..., 0]
         return pixels[..., 0]
+
+    @cached_property
+    def halved(self) -> Raster:
+        key = self._key
+        is_jpeg = key.compression == COMPRESSION.JPEG and key.is_tiled and key.shaped[-1] == 3
+        if is_jpeg and self.rgb and self.dtype == np.uint8 and len(self._pages) == 1:
+            return _HalvedJpeg(self, key)
+        return super().halved
 
     def _has_alpha(self, pixels: np.ndarray) -> bool:
         return pixels.shape[2] == 4 and any(self._key.extrasamples)
@@ -84,7 +101,7 @@ class TiffRaster(TiledRaster):
         index = 0
         for axis, size in self._page_axes.items():
             index = index * size + {"C": channel, "Z": z}.get(axis, 0)
-        with self._lock, self._key.parent.filehandle.lock:
+        with self._key.parent.filehandle.lock:
             return self._pages[index]
 
     def _segment(self, page: Any, sample: int, row: int, column: int) -> np.ndarray | None:
@@ -106,11 +123,45 @@ class TiffRaster(TiledRaster):
         return np.frombuffer(data, dtype).reshape(len(rows), self.width, -1)
 
 
+class _HalvedJpeg(HalvedRaster):
+    """JPEG tiles decoded straight to half size, which skips most of the inverse transform."""
+
+    def __init__(self, finer: TiffRaster, page: Any) -> None:
+        super().__init__(finer, tile_shape=(finer.tile_height // 2, finer.tile_width // 2))
+        self._page = page
+        self._across = -(-finer.width // finer.tile_width)
+        is_rgb = page.photometric == PHOTOMETRIC.RGB and not page.is_jfif
+        tables = page.jpegtables[2:-2] if page.jpegtables else b""
+        self._header = b"\xff\xd8" + (_ADOBE_RGB_MARKER if is_rgb else b"") + tables
+
+    def decode_tile(self, plane: Plane, row: int, column: int) -> np.ndarray:
+        import cv2
+
+        rows, columns = self.tile_extent(row, column)
+        index, page = row * self._across + column, self._page
+        # An edge tile's padding would bleed in. Missing and bad tiles also take the long way.
+        if rows.stop < self.height and columns.stop < self.width:
+            with contextlib.suppress(ValueError, IndexError, OSError, cv2.error):
+                data = _read(page, page.dataoffsets[index], page.databytecounts[index])
+                if data.startswith(b"\xff\xd8"):
+                    stream = np.frombuffer(self._header + data[2:], np.uint8)
+                    bgr = cv2.imdecode(stream, cv2.IMREAD_REDUCED_COLOR_2)
+                    if bgr is not None and bgr.shape[:2] == (len(rows), len(columns)):
+                        return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+        return super().decode_tile(plane, row, column)
+
+
+def _is_colour(page: Any) -> bool:
+    """Four separate planes are channels, though tifffile writes them as RGBA by default."""
+    is_rgb = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+    return is_rgb and (page.samplesperpixel == 3 or page.shaped[-1] == 4)
+
+
 def _read(page: Any, offset: int, length: int) -> bytes:
     file = page.parent.filehandle
     with file.lock:
-        if file.closed:  # a companion file of a multi-file OME-TIFF
-            file.open()
+        if file.closed:
+            raise ValueError("the slide is closed")
         file.seek(offset)
         data = file.read(length)
     if len(data) < length:
