@@ -17,25 +17,21 @@ class Modality(StrEnum):
 def rgb_modality(pixels: np.ndarray) -> Modality:
     """Judge a sample of 8-bit colours, shaped (N, 3), by ratios: exposure must not matter.
 
-    A lamp lights all three colours and glass is the brightest thing in view. A fluorophore
-    lights one or two, and the picture is mostly background with a thin tail of signal.
+    A lamp lights all three colours, and the brightest thing in view is near-neutral glass. A
+    fluorophore lights one or two, and the picture is mostly dark with a thin tail of signal.
     """
     brightest, dimmest = pixels.max(axis=1), pixels.min(axis=1)
     floor, median, peak = np.percentile(brightest, [1, 50, 99.9])
     if peak - floor <= _NOISE:
         return Modality.BRIGHTFIELD  # an empty slide
-    lit = brightest > floor + 0.2 * (peak - floor)
-    if np.median(dimmest[lit] / brightest[lit]) < 0.2:
-        return Modality.FLUORESCENCE
-    if median - floor > 0.35 * (peak - floor):
-        return Modality.BRIGHTFIELD
-    is_grey = np.percentile(brightest - dimmest, 99) <= _NOISE
-    if floor > (0.5 if is_grey else 0.25) * peak:
-        return Modality.BRIGHTFIELD  # dense tissue or uneven glass: nothing in it is black
-    # Mostly dark. A field stop or black padding leaves what is lit bright in every colour.
-    if np.median(dimmest[lit]) > 0.55 * peak and not is_grey:
-        return Modality.BRIGHTFIELD
-    return Modality.FLUORESCENCE
+    if np.percentile(pixels, 98, axis=0).min() < 0.15 * peak:
+        return Modality.FLUORESCENCE  # a colour is missing, scale bars and lettering apart
+    if np.percentile(brightest - dimmest, 99) <= _NOISE:  # grey: only the histogram can tell
+        glows = floor < 0.5 * peak and median - floor < 0.3 * (peak - floor)
+    else:  # Silver stains, field stops and black padding are dark too, but what is lit is pale.
+        lit = brightest > 0.1 * peak
+        glows = median < 0.25 * peak and np.median(dimmest[lit]) < 0.2 * peak
+    return Modality.FLUORESCENCE if glows else Modality.BRIGHTFIELD
 
 
 def colours_by_signal(pixels: np.ndarray) -> list[int]:
