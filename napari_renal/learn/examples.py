@@ -75,9 +75,10 @@ def grown(mask: np.ndarray, radius: int) -> np.ndarray:
 
 
 def rims(instances: np.ndarray, width_px: int) -> np.ndarray:
-    """The pixels of each instance that lie within `width_px` of its edge."""
+    """The pixels of each instance within `width_px` of its edge. Thin parts stay whole."""
     values, kernel = instances.astype(np.float32), disc(width_px)
-    return (instances > 0) & (cv2.dilate(values, kernel) != cv2.erode(values, kernel))
+    cores = (instances > 0) & (cv2.dilate(values, kernel) == cv2.erode(values, kernel))
+    return (instances > 0) & ~cores & grown(cores, width_px + 1)
 
 
 def centres(mask: np.ndarray) -> np.ndarray:

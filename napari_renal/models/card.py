@@ -100,7 +100,7 @@ class Card(_Part):
     channels: tuple[Name, ...] = Field(min_length=2, max_length=MAX_CHANNELS)
     outputs: tuple[Output, ...] = Field(min_length=1, max_length=MAX_CHANNELS)
     classifier: Classifier | None = None
-    mask_values: dict[int, str] = {}  # the labels that an index's masks are taken to hold
+    mask_values: dict[str, str] = {}  # what an index's mask values and names are taken to mean
     parent: str | None = None  # digest of the model that this one was tuned from
     training: str = ""
     data: tuple[TrainingSet, ...] = ()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -56,7 +56,7 @@ class Window(NamedTuple):
 class Grid:
     slide: Slide
     mpp: float
-    options: RunOptions = RunOptions()
+    options: RunOptions = field(default_factory=RunOptions)
 
     @cached_property
     def scale(self) -> np.ndarray:
@@ -102,6 +102,15 @@ class Grid:
         dark, bright = self._intensity_range
         grey = (self._read_channel(region, size) - dark) * (220 / (bright - dark))
         return np.repeat(np.clip(grey, 0, 255).astype(np.uint8)[..., None], 3, axis=2)
+
+    def read_mirrored(self, window: Window) -> np.ndarray:
+        """Like `read`, but the image's edge is a mirror, so a cut object does not end in glass."""
+        width, height = np.maximum((self.slide.width, self.slide.height) / self.scale + 1e-6, 1)
+        inner = window.clipped(Window(0, 0, int(width), int(height)))
+        left, top, right, bottom = np.abs(np.subtract(window, inner))
+        if inner == window or min(inner.shape) < 1:
+            return self.read(window)
+        return np.pad(self.read(inner), ((top, bottom), (left, right), (0, 0)), "symmetric")
 
     def _read_channel(self, region: Region, size: tuple[int, int]) -> np.ndarray:
         return self.slide.read_channel(region, size, channel=self.options.channel, z=self.options.z)

@@ -36,7 +36,7 @@ def find_instances(probabilities: Probabilities, output: Output, core: Window) -
     while True:
         probability, border = probabilities.read(window, planes)
         seeds = (probability > 255 * output.threshold).view(np.uint8)
-        if reach:
+        if output.border_px > 1:  # a speck within a wide rim would take a bite from its neighbour
             seeds = cv2.morphologyEx(seeds, cv2.MORPH_OPEN, _CROSS)
         _, labels, stats, _ = cv2.connectedComponentsWithStats(seeds, connectivity=4)
         chosen = np.unique(labels[near.clipped(window).within(window)])
@@ -86,7 +86,7 @@ def _widened(window: Window, needed: Window, tile_step: int) -> Window:
 
 
 def _grow(labels: np.ndarray, extent: np.ndarray, steps: int) -> np.ndarray:
-    """Grow seeds over their rims. A pixel that two seeds reach at once goes to the one above or left."""
+    """Grow seeds over their rims. A tie goes to the seed above, then to the left."""
     grown = labels.copy()
     moves = [
         (np.s_[1:], np.s_[:-1]),

@@ -50,7 +50,8 @@ def check_suited(model: Model, slide: Slide) -> None:
     if size.mean_um > card.mpp * _MAX_ENLARGEMENT:
         raise ModelError(
             f"{slide.name} is too coarse for the {model.name} model: {size.mean_um:.3g} µm per "
-            f"pixel, where the model works at {card.mpp:g}. Check the pixel size, or use a finer image."
+            f"pixel, where the model works at {card.mpp:g}. Check the pixel size, or use a "
+            "finer image."
         )
     side_um = max(slide.width * size.x_um, slide.height * size.y_um)
     if card.modality is Modality.FLUORESCENCE and side_um > MAX_FLUORESCENCE_PX * card.mpp:

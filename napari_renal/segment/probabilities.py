@@ -91,7 +91,7 @@ class Probabilities:
         margin, images = self.card.margin_px, {}
         for tile in tiles:
             try:
-                image = self.grid.read(tile.padded(margin))
+                image = self.grid.read_mirrored(tile.padded(margin))
             except UnreadableRegionError:
                 self._unreadable.add(tile)
                 continue

@@ -117,12 +117,50 @@ class SlideStore:
             return sql.execute("SELECT number FROM revision").fetchone()[0]
 
     def objects(
-        self, region: Region | None = None, *, classes: rows.Classes | None = None
+        self,
+        region: Region | None = None,
+        *,
+        classes: rows.Classes | None = None,
+        limit: int | None = None,
     ) -> list[SlideObject]:
         """The objects whose bounding box meets `region`."""
         with self._database.reading() as sql:
-            found = rows.select(sql, rows.COLUMNS, region=region, classes=classes)
+            found = rows.select(sql, rows.COLUMNS, region=region, classes=classes, limit=limit)
         return rows.decode(found)
+
+    def unreviewed(
+        self, class_name: str, *, limit: int, least_certain: bool = False
+    ) -> list[SlideObject]:
+        """Up to `limit` objects that no person has looked at."""
+        certainty = "min(coalesce(confidence, 1), coalesce(lesion_confidence, 1))"
+        with self._database.reading() as sql:
+            found = sql.execute(
+                f"SELECT {rows.COLUMNS} FROM objects WHERE role = ? AND class_name = ? "
+                f"AND review = ? ORDER BY {certainty if least_certain else 'number'} LIMIT ?",
+                (Role.STRUCTURE.value, class_name, Review.UNREVIEWED.value, limit),
+            ).fetchall()
+        return rows.decode(found)
+
+    def vouched_objects(self) -> list[SlideObject]:
+        """The objects that a person drew, edited or accepted, or that came in as reviewed."""
+        with self._database.reading() as sql:
+            found = sql.execute(
+                f"SELECT {rows.COLUMNS} FROM objects WHERE role = ? AND review != ?",
+                (Role.STRUCTURE.value, Review.UNREVIEWED.value),
+            ).fetchall()
+        return rows.decode(found)
+
+    def class_names(self) -> list[str | None]:
+        """The classes that have objects. Unlike `counts`, quick at any number of objects."""
+        first = (
+            "SELECT class_name FROM objects WHERE role = ? AND class_name > ? ORDER BY 1 LIMIT 1"
+        )
+        with self._database.reading() as sql:
+            names = [name for (name,) in rows.select(sql, "class_name", classes=[None], limit=1)]
+            name = ""
+            while row := sql.execute(first, (Role.STRUCTURE.value, name)).fetchone():
+                names.append(name := row[0])
+        return names
 
     def outlines(
         self,

@@ -1,0 +1,64 @@
+"""The `evaluate` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_renal.cli import labelled
+from napari_renal.errors import DataError
+
+
+def evaluate(
+    model: labelled.ModelName,
+    study: labelled.StudyFolder = None,
+    data: labelled.IndexFile = None,
+    split: Annotated[str, typer.Option(help="The index's rows to test on, or 'all'.")] = "test",
+    values: labelled.MaskValues = None,
+    mpp: labelled.MissingMpp = None,
+    iou: Annotated[
+        float, typer.Option(min=0.05, max=1, help="The overlap that makes a hit.")
+    ] = 0.5,
+    ignore_unmatched: Annotated[
+        str | None, typer.Option(metavar="LESION", help="A lesion that the labels leave out.")
+    ] = None,
+    species: Annotated[str | None, typer.Option(help="human or mouse.")] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
+    tta: Annotated[bool, typer.Option("--tta", help="Average over four flips.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(help="Write scores.csv and a gallery of the worst errors here.")
+    ] = None,
+) -> None:
+    """Score a model against reviewed regions or labelled images."""
+    from napari_renal.cli.progress import progress_bars
+    from napari_renal.learn.evaluation import predict, score
+    from napari_renal.learn.gallery import summary, write_evaluation
+    from napari_renal.learn.index import read_index
+    from napari_renal.learn.labelled import reviewed_slides
+    from napari_renal.models import load_model
+    from napari_renal.segment import RunOptions
+    from napari_renal.study import Study
+
+    labelled.check_one_source(study, data)
+    opened = Study(study) if study else None
+    loaded = load_model(model, opened)
+    options = RunOptions(species or (opened.species if opened else "human"), device, tta)
+    if opened:
+        images = reviewed_slides(opened)
+        remedy = "Mark a region reviewed for one of them in the viewer."
+    else:
+        assert data is not None
+        splits = None if split.casefold() == "all" else [split.casefold()]
+        meanings = labelled.mask_values(values)
+        images = read_index(data, loaded.card, splits=splits, values=meanings, mpp=mpp)
+        remedy = f"Check that the index has rows with split = {split}, or pass --split all."
+    with progress_bars() as bars:
+        steps = bars.track(images, description=loaded.name)
+        predictions = [predict(loaded, image, options, study=opened) for image in steps]
+    result = score(loaded, predictions, iou=iou, unlabelled_lesion=ignore_unmatched)
+    table = result.table()
+    if table.empty:
+        raise DataError(f"Nothing is labelled for {', '.join(loaded.card.classes)}. {remedy}")
+    typer.echo(summary(table).to_string())
+    for path in write_evaluation(loaded, result, table, out) if out else ():
+        typer.echo(f"Wrote {path}")

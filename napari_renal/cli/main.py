@@ -1,0 +1,45 @@
+"""The entry point: it registers the commands and turns errors into messages."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from napari_renal import __version__
+from napari_renal.cli.analyze import analyze
+from napari_renal.cli.demo import demo
+from napari_renal.cli.evaluate import evaluate
+from napari_renal.cli.import_ import import_annotations
+from napari_renal.cli.info import backends, info
+from napari_renal.cli.view import view
+from napari_renal.errors import RenalError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (view, demo, info, analyze, evaluate, backends):
+    app.command()(command)
+app.command("import")(import_annotations)
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Segment, correct and measure kidney slides. For research, not diagnosis.
+
+    Without a command, this opens the viewer.
+    """
+    if version:
+        typer.echo(__version__)
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        view()
+
+
+def main() -> None:
+    try:
+        app(prog_name="napari-renal")
+    except RenalError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error}. Check the path, its permissions and the free disk space.")
