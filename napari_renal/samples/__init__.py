@@ -1,5 +1,6 @@
 """Synthetic images with exact outlines, and a catalogue of real ones."""
 
+from napari_renal.samples.catalogue import CATALOGUE, PublicSample, fetch_sample
 from napari_renal.samples.demo import demo_kidney, demo_nephrin, sample_nephrin, sample_slide
 from napari_renal.samples.kidney.biopsy import SyntheticKidney, TrueAreas
 from napari_renal.samples.kidney.stains import STAINS, Appearance
@@ -11,14 +12,17 @@ from napari_renal.samples.nephrin.microscope import (
 )
 
 __all__ = [
+    "CATALOGUE",
     "NEPHRIN_MPP",
     "STAINS",
     "Appearance",
     "NephrinImage",
+    "PublicSample",
     "SyntheticKidney",
     "TrueAreas",
     "demo_kidney",
     "demo_nephrin",
+    "fetch_sample",
     "random_nephrin",
     "sample_nephrin",
     "sample_slide",

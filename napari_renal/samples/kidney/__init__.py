@@ -1,1 +1,1 @@
-"""The synthetic kidney: `layout` places structures, `anatomy` draws them, `painter` stains them."""
+"""The synthetic kidney: `layout` places structures, `sketch` holds them, `painter` stains them."""

@@ -11,15 +11,18 @@ from typing import Any
 
 import numpy as np
 import shapely
-from shapely import Geometry
+from shapely import Geometry, Polygon
 
 from napari_renal.errors import RenalError
 from napari_renal.samples.kidney import layout
-from napari_renal.samples.kidney.anatomy import Anatomy
 from napari_renal.samples.kidney.curves import ellipse_rings, pieces
-from napari_renal.samples.kidney.layout import Kind
+from napari_renal.samples.kidney.glomeruli import draw_glomerulus, draw_sclerosed
+from napari_renal.samples.kidney.layout import Kind, Profile
 from napari_renal.samples.kidney.painter import Painter
+from napari_renal.samples.kidney.sketch import Sketch
 from napari_renal.samples.kidney.stains import Appearance
+from napari_renal.samples.kidney.stroma import draw_artery, draw_interstitium, draw_space
+from napari_renal.samples.kidney.tubules import draw_tubule
 from napari_renal.samples.pyramid import write_pyramid
 from napari_renal.slides.geometry import Region
 from napari_renal.study import Origin, Review, SlideObject, classes
@@ -91,6 +94,8 @@ class SyntheticKidney:
             raise RenalError(f"There is no species '{species}'. Choose human or mouse.")
         if not all(0 <= share <= 1 for share in (sclerosed, fibrosis, infiltrate)):
             raise RenalError("Give sclerosed, fibrosis and infiltrate as numbers from 0 to 1.")
+        if min(number or 0 for number in (seed, cores, glomeruli, arteries, veins)) < 0:
+            raise RenalError("The seed and the counts of a synthetic kidney cannot be negative.")
         self.mpp, self.seed = mpp, seed
         self.width, self.height = round(width_um / mpp), round(height_um / mpp)
         self.region = Region(0, 0, self.width, self.height)
@@ -125,16 +130,16 @@ class SyntheticKidney:
             Kind.TEAR: tears,
         }
         scarring = layout.Scarring(rng, fibrosis)
-        large = layout.place_large(rng, self._tissue, self._tissue.buffer(-6), build, counts)
+        large = layout.place_large(rng, self._tissue, build, counts)
         self._profiles = large + layout.pack_tubules(rng, self._tissue, large, build, scarring)
-        anatomy = Anatomy(rng, build.tubule_um)
-        anatomy.interstitium(self._tissue, self._profiles, scarring, infiltrate)
-        self._inner_parts = [anatomy.draw(profile) for profile in self._profiles]
-        nuclei = anatomy.nuclei()
+        sketch = Sketch(rng, build.tubule_um)
+        draw_interstitium(sketch, self._tissue, self._profiles, scarring, infiltrate)
+        self._inner_parts = [_draw_profile(sketch, profile) for profile in self._profiles]
+        nuclei = sketch.nuclei()
         whole = shapely.contains_xy(self._tissue, *ellipse_rings(nuclei).T).all(axis=0)
         self._nuclei = nuclei[whole]
         self._painter = Painter(
-            self._tissue, anatomy.drawing, self._nuclei, self.appearance, mpp=mpp, seed=seed
+            self._tissue, sketch.drawing, self._nuclei, self.appearance, mpp=mpp, seed=seed
         )
 
     @classmethod
@@ -244,3 +249,19 @@ class SyntheticKidney:
 
     def _pixel_bounds(self, region: Region | None) -> list[int]:
         return [round(edge) for edge in (region or self.region).bounds]
+
+
+def _draw_profile(sketch: Sketch, profile: Profile) -> Polygon | None:
+    """Draw a structure, and return its tuft or arterial lumen if it has one."""
+    match profile.kind:
+        case Kind.GLOMERULUS:
+            return draw_glomerulus(sketch, profile.outline)
+        case Kind.SCLEROSED:
+            return draw_sclerosed(sketch, profile.outline)
+        case Kind.ARTERY:
+            return draw_artery(sketch, profile.outline)
+        case Kind.VEIN | Kind.TEAR:
+            draw_space(sketch, profile.outline, lined=profile.kind is Kind.VEIN)
+        case _:
+            draw_tubule(sketch, profile.outline, profile.kind)
+    return None

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from scipy.special import ndtr
 from shapely import Geometry, Polygon
 
-from napari_renal.samples.kidney.curves import Field, blob, largest, pieces, ripple, scatter
+from napari_renal.samples.kidney.curves import Field, blob, largest, ripple, scatter
 
 CORE_WIDTH_UM = 800
 
@@ -78,25 +78,29 @@ def needle_cores(rng: Generator, width: float, height: float, count: int | None)
 
 
 def place_large(
-    rng: Generator, tissue: Geometry, room: Geometry, build: Build, counts: dict[Kind, int]
+    rng: Generator, tissue: Geometry, build: Build, counts: dict[Kind, int]
 ) -> list[Profile]:
-    """Glomeruli and vessels, apart from each other and inside `room`, as many as fit."""
-    spots = iter(rng.permutation(scatter(rng, tissue, 40 * sum(counts.values()) / tissue.area)))
+    """Glomeruli and vessels, apart from each other and whole, as many as fit."""
+    room = tissue.buffer(-6)
+    shapely.prepare(room)
+    spots = scatter(rng, tissue, (200 + 20 * sum(counts.values())) / tissue.area)
     placed: list[Profile] = []
     discs = np.empty((0, 3))
     for kind, count in counts.items():
         for _ in range(count):
-            shape = _large_shape(rng, kind, build.glomerulus_um)
-            ring = shapely.get_coordinates(shape)
+            ring = shapely.get_coordinates(_large_shape(rng, kind, build.glomerulus_um))
             reach = np.hypot(*ring.T).max()
-            for _, spot in zip(range(35), spots, strict=False):
-                if (np.hypot(*(discs[:, :2] - spot).T) < discs[:, 2] + reach + 8).any():
-                    continue
+            for spot in rng.choice(spots, 200):
                 outline = Polygon(ring + spot)
-                if room.contains(outline):
+                near = np.flatnonzero(np.hypot(*(discs[:, :2] - spot).T) < discs[:, 2] + reach + 8)
+                if room.contains(outline) and all(
+                    outline.distance(placed[index].outline) > 8 for index in near
+                ):
                     placed.append(Profile(kind, outline))
                     discs = np.vstack([discs, [*spot, reach]])
                     break
+            else:
+                break
     return placed
 
 
@@ -135,23 +139,27 @@ def _seed_tubules(
 ) -> list[tuple[Kind, Polygon]]:
     """Round, oblong and bent cores of tubules: the large ones first, then small ones between."""
     discs, grain = _Discs(2.4 * radius_um), Field(rng, 1500)
-    straightness = rng.uniform(0.25, 1.2)
+    disorder = rng.uniform(0.25, 1.2)
+    rays = Field(rng, 900)  # medullary rays, where tubules run long and side by side
     seeds = []
     for size, tries in ((1.05, 0.25), (0.85, 0.6), (0.62, 1.2)):
         spots = scatter(rng, room, tries / radius_um**2)
         scarred = scarring(spots) > rng.uniform(0.1, 1.3, len(spots))
         radii = radius_um * size * rng.uniform(0.85, 1.15, len(spots))
         radii[scarred] = radius_um * rng.uniform(0.5, 0.8, scarred.sum())
-        headings = grain(spots) + rng.normal(0, straightness, len(spots))
+        curls = np.where(rays(spots) > 1.1, 0.25, 1)
+        headings = grain(spots) + rng.normal(0, disorder * curls**2)
         starts = spots.view(complex)[:, 0].tolist()
-        for z, radius, heading, scar in zip(starts, radii.tolist(), headings, scarred, strict=True):
+        for z, radius, heading, curl, scar in zip(
+            starts, radii.tolist(), headings, curls, scarred, strict=True
+        ):
             if not discs.free(z, 0.9 * radius):
                 continue
-            axis, bend = [z], rng.normal(0, 0.3)
-            for _ in range(int(rng.exponential(1.5 if scar else 3.5))):
-                heading += bend + rng.normal(0, 0.15)
+            axis, bend = [z], rng.normal(0, 0.3 * curl**2)
+            for _ in range(int(rng.exponential(1.5 if scar else 3.5 / curl))):
+                heading += bend + rng.normal(0, 0.15 * curl)
                 z += 0.7 * radius * complex(math.cos(heading), math.sin(heading))
-                if not discs.free(z, 0.85 * radius) or len(axis) > 9:
+                if not discs.free(z, 0.85 * radius) or len(axis) > 13:
                     break
                 axis.append(z)
             for z in axis:
@@ -192,18 +200,20 @@ def pack_tubules(
     tubules = []
     for index, ((kind, core), scar) in enumerate(zip(seeds, scars, strict=True)):
         shape = shapely.coverage_union_all(cells_of[index])
-        shape = shape.intersection(core.buffer(radius * (0.75 - 0.3 * scar), quad_segs=3))
-        ring = shapely.get_coordinates(shapely.segmentize(largest(shape).exterior, radius / 5))
+        shape = largest(shape.intersection(core.buffer(radius * (0.75 - 0.3 * scar), quad_segs=3)))
+        if shape.interiors:  # it has curled right round a neighbour
+            continue
+        ring = shapely.get_coordinates(shapely.segmentize(shape.exterior, radius / 5))
         ring += radius / 28 * np.column_stack([sway[0](ring), sway[1](ring)])
         shape = Polygon(ring).buffer(0)
         for hit in obstacles.query(shape):
             shape = shape.difference(cuffs[hit])
         gap = 0.15 + rng.exponential(looseness) + scar * rng.uniform(1, 4.5)
-        rounding = min(0.6 * radius, 0.62 * shape.area / max(shape.length, 1) * 2 - gap)
+        rounding = min(0.6 * radius, 1.24 * shape.area / max(shape.length, 1) - gap)
         if rounding < 2:
             continue
         shrunk = largest(shape.buffer(-gap - rounding, quad_segs=3)).simplify(0.4)
-        outline = shrunk.buffer(rounding, quad_segs=6).intersection(shape)
-        if not outline.is_empty and tissue.intersects(outline):
-            tubules += [Profile(kind, Polygon(part.exterior)) for part in pieces(outline)[:1]]
+        outline = largest(shrunk.buffer(rounding, quad_segs=6).intersection(shape))
+        if not outline.interiors and tissue.intersects(outline):
+            tubules.append(Profile(kind, outline))
     return tubules

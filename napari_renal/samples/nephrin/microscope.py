@@ -17,7 +17,7 @@ from napari_renal.samples.nephrin.podocytes import PROCESS_WIDTH, grow_sheet
 NEPHRIN_MPP = 0.0227
 FOOT_PROCESS, SLIT_DIAPHRAGM = 1, 2
 _SIZES_PX = range(64, 4097)
-_SLIT_HALF_WIDTH_PX = 1.97
+_SLIT_HALF_WIDTH_PX = 1.92
 _SMALLEST_PROCESS_PX = 30
 
 
@@ -63,7 +63,7 @@ def synthetic_nephrin(
         raise RenalError("Give blur_nm from 10 to 1000, and photons above 0 and up to 100.")
     rng = np.random.default_rng(seed)
     depth, edge_on = _capillaries(rng, size_px, coverage)
-    width_px = rng.uniform(10.3, 12.8) * (1 + 1.9 * effacement)
+    width_px = rng.uniform(10.9, 13.4) * (1 + 1.9 * effacement)
     first, process = _drape(rng, depth, edge_on, width_px, effacement)
     to_first, to_second = distance_to(first), distance_to(~first)
     to_slit = np.abs(blur(to_first - to_second + np.where(first, 0.5, -0.5), 0.8))
