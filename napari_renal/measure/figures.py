@@ -1,0 +1,89 @@
+"""A figure for a slide, kept with its raw data so that a patient's slides can be pooled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from napari_renal.measure.columns import FEATURES, Column
+from napari_renal.measure.survey import Survey
+
+Value = int | float | str
+
+
+@dataclass(frozen=True)
+class Figure:
+    column: Column
+    formula: Callable[[np.ndarray], Value | None]
+    data: np.ndarray  # pooling slides stacks their rows
+    withheld: str | None = None  # why the figure cannot be given, whatever the data
+    if_undefined: str = "there is nothing to measure"
+
+    @cached_property
+    def value(self) -> Value | None:
+        return None if self.withheld else self.formula(self.data)
+
+    @property
+    def reason(self) -> str | None:
+        """Why the value is None."""
+        return self.withheld or (self.if_undefined if self.value is None else None)
+
+
+def pooled(figures: Sequence[Figure]) -> Figure:
+    """One figure over all the slides for which it is not withheld."""
+    given = [figure for figure in figures if not figure.withheld]
+    if not given:
+        return figures[0]
+    return replace(given[0], data=np.concatenate([figure.data for figure in given]))
+
+
+def total(column: Column, amount: float, withheld: str | None) -> Figure:
+    return Figure(column, lambda amounts: amounts.sum().item(), np.array([amount]), withheld)
+
+
+def ratio(
+    column: Column, part: float, whole: float, withheld: str | None, if_undefined: str
+) -> Figure:
+    """A pooled ratio is the sum of the parts over the sum of the wholes."""
+    scale = 100 if column.unit == "%" else 1
+
+    def formula(rows: np.ndarray) -> float | None:
+        parts, wholes = rows.sum(axis=0)
+        return float(scale * parts / wholes) if wholes > 0 else None
+
+    return Figure(column, formula, np.array([[part, whole]], dtype=float), withheld, if_undefined)
+
+
+STATISTICS: dict[str, Callable[[np.ndarray], float | None]] = {
+    "median": lambda values: float(np.median(values)) if len(values) else None,
+    "mean": lambda values: float(np.mean(values)) if len(values) else None,
+    "sd": lambda values: float(np.std(values, ddof=1)) if len(values) > 1 else None,
+}
+
+
+def statistics(
+    survey: Survey,
+    stem: str,
+    feature: str,
+    values: np.ndarray,
+    *,
+    of: str,
+    source: str,
+    withheld: str | None,
+    names: Iterable[str] = STATISTICS,
+) -> Iterator[Figure]:
+    """Summaries of one column of the object table, named `stem` and then the statistic."""
+    unit = FEATURES[feature].unit
+    withheld = withheld or (survey.why_no_microns if unit else None)
+    values = values[~np.isnan(values)]
+    for name in names:
+        words = "Sample standard deviation" if name == "sd" else name.capitalize()
+        column = Column(f"{stem}_{name}", unit, f"{words} of {feature} over {of}", source)
+        yield Figure(column, STATISTICS[name], values, withheld, "too few whole objects to measure")
+
+
+def slug(name: str) -> str:
+    return name.lower().replace(" ", "_").replace("-", "_")

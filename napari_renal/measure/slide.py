@@ -1,0 +1,125 @@
+"""Measuring one slide."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from napari_renal import __version__
+from napari_renal.measure.columns import AMAP, DLRS, PATIENT, SLIDE, Column, by_name
+from napari_renal.measure.cortex import Cortex, cortex_radius, find_cortex
+from napari_renal.measure.figures import Figure, Value
+from napari_renal.measure.injury import Injury
+from napari_renal.measure.lesions import lesion_figures
+from napari_renal.measure.morphometry import morphometry_figures, own_class_figures
+from napari_renal.measure.objects import object_table
+from napari_renal.measure.shapes import SHAPES, SIZES, shape_features
+from napari_renal.measure.slit import Roi, find_roi, slit_figures
+from napari_renal.measure.survey import Survey
+from napari_renal.study import SlideStore, Study
+from napari_renal.study.classes import CORTEX, FOOT_PROCESS_ROI, TISSUE
+
+PROVENANCE_COLUMNS = by_name(
+    SLIDE,
+    PATIENT,
+    Column(
+        "outlines_only",
+        "",
+        "Classes that were only drawn or imported: their counts and summaries describe those "
+        "outlines, which may not be all that the slide has",
+    ),
+    Column("cortex_rule", "", "How the cortex was chosen", DLRS),
+    Column("roi_rule", "", "How the foot-process ROI was chosen; density depends on it", AMAP),
+    Column("modality", "", "bright-field or fluorescence"),
+    Column("pixel_size_x_um", "µm", "Width of a level-0 pixel"),
+    Column("pixel_size_y_um", "µm", "Height of a level-0 pixel"),
+    Column("pixel_size_source", "", "Where the pixel size came from"),
+    Column("models", "", "Each model that ran on the slide, with the hash of its weights"),
+    Column("version", "", "The version of napari-renal that measured the slide"),
+)
+
+
+@dataclass(frozen=True)
+class SlideMeasurements:
+    """`measurements["glomerulus_count"]` is a figure's value, or None if it was not assessed."""
+
+    survey: Survey
+    objects: pd.DataFrame  # rows follow survey.objects
+    figures: dict[str, Figure]
+    cortex: Cortex
+    injury: Injury
+    roi: Roi
+
+    def __getitem__(self, name: str) -> Value | None:
+        return self.figures[name].value
+
+    @property
+    def outlines_only(self) -> list[str]:
+        survey = self.survey
+        return [
+            name
+            for name in sorted(survey.class_names - {TISSUE, CORTEX, FOOT_PROCESS_ROI})
+            if survey.why_incomplete(name) and not survey.why_unknown(name)
+        ]
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """The values of PROVENANCE_COLUMNS. No path and nothing from the slide's header."""
+        survey, pixel_size = self.survey, self.survey.pixel_size
+        models = dict.fromkeys(f"{run.model} {run.model_hash}" for run in survey.runs)
+        return {
+            "slide": survey.record.name,
+            "patient": survey.record.patient,
+            "outlines_only": "; ".join(self.outlines_only) or None,
+            "cortex_rule": self.cortex.rule,
+            "roi_rule": self.roi.rule,
+            "modality": survey.record.modality,
+            "pixel_size_x_um": pixel_size and pixel_size.x_um,
+            "pixel_size_y_um": pixel_size and pixel_size.y_um,
+            "pixel_size_source": pixel_size and pixel_size.source,
+            "models": "; ".join(models) or None,
+            "version": __version__,
+        }
+
+
+def measure_objects(store: SlideStore) -> pd.DataFrame:
+    """One row for each object of the slide, with the columns of objects.csv."""
+    return object_table(Survey(store))
+
+
+def measure_slide(
+    study: Study, store: SlideStore, *, previous: SlideMeasurements | None = None
+) -> SlideMeasurements:
+    """Measure the slide's objects as they are now; the slide file is not needed.
+
+    Outlines that are unchanged since `previous` are not measured again.
+    """
+    survey = Survey(store)
+    table = object_table(survey, None if previous is None else _updated_shapes(survey, previous))
+    species = [run.settings["species"] for run in survey.runs if "species" in run.settings]
+    cortex = find_cortex(survey, cortex_radius(study, species[-1] if species else None))
+    injury, roi = Injury(survey, cortex), find_roi(survey)
+    figures = [
+        *morphometry_figures(survey, table),
+        *lesion_figures(survey, table),
+        *injury.figures(),
+        *slit_figures(survey, roi),
+        *own_class_figures(survey, table),
+    ]
+    return SlideMeasurements(
+        survey, table, {f.column.name: f for f in figures}, cortex, injury, roi
+    )
+
+
+def _updated_shapes(survey: Survey, previous: SlideMeasurements) -> pd.DataFrame | None:
+    if previous.survey.pixel_size != survey.pixel_size or previous.objects.empty:
+        return None
+    rows = pd.Index(previous.objects["id"]).get_indexer([item.id for item in survey.objects])
+    changed = ~shapely.equals_identical(survey.geometries, previous.survey.geometries[rows])
+    values = np.array(previous.objects[[*SIZES, *SHAPES]])[rows]
+    values[changed] = shape_features(survey.geometries[changed], survey.pixel_size)
+    return pd.DataFrame(values, columns=[*SIZES, *SHAPES])

@@ -1,0 +1,153 @@
+"""Tables over a study: one row for each slide and for each patient, and why cells are empty."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from napari_renal.measure.columns import OBJECT_COLUMNS, PATIENT, Column, by_name
+from napari_renal.measure.figures import Figure, pooled
+from napari_renal.measure.patients import chosen_slides
+from napari_renal.measure.slide import PROVENANCE_COLUMNS, SlideMeasurements, measure_slide
+from napari_renal.study import Study
+
+NO_PATIENT = "no patient is set, so the slide is in no row of the patient table"
+ABSENT_CLASS = "the class was not assessed: no model has looked for it and none is outlined"
+PATIENT_COLUMNS = by_name(
+    PATIENT,
+    Column("slide_count", "", "The number of slides pooled"),
+    Column("slides", "", "Their names"),
+    PROVENANCE_COLUMNS["outlines_only"],
+)
+NOT_ASSESSED_COLUMNS = by_name(
+    Column("table", "", "slides or patients"),
+    Column("row", "", "The slide or patient"),
+    Column("column", "", "The figure that is empty, or that rests on only some of the slides"),
+    Column("reason", "", "Why, and what would give it"),
+)
+
+
+@dataclass(frozen=True)
+class StudyTables:
+    objects: pd.DataFrame
+    slides: pd.DataFrame
+    patients: pd.DataFrame
+    not_assessed: pd.DataFrame
+    columns: pd.DataFrame
+
+
+def measure_study(study: Study, *, slides: Sequence[str] | None = None) -> StudyTables:
+    """Every table of `napari-renal export`, in memory."""
+    summaries, objects = Summaries(), []
+    for name in chosen_slides(study, slides):
+        with study.store(name) as store:
+            measured = measure_slide(study, store)
+        summaries.add(measured)
+        objects.append(measured.objects)
+    return StudyTables(pd.concat(objects, ignore_index=True), **summaries.tables())
+
+
+class Summaries:
+    """Gathers slides one at a time, and keeps their figures but not their objects."""
+
+    def __init__(self) -> None:
+        self._slides: list[tuple[dict[str, Any], dict[str, Figure]]] = []
+        self._examples: dict[str, Figure] = {}
+
+    def add(self, measured: SlideMeasurements, **labels: str | None) -> None:
+        """`labels` replace the `slide` and `patient` of the row."""
+        self._slides.append((measured.provenance | labels, measured.figures))
+        self._examples |= measured.figures
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        absent = {name: replace(f, withheld=ABSENT_CLASS) for name, f in self._examples.items()}
+        slides = [(facts, absent | figures) for facts, figures in self._slides]
+        reasons = [
+            ("slides", facts["slide"], name, reason)
+            for facts, figures in slides
+            for name, reason in _slide_reasons(facts, figures)
+        ]
+        by_patient = defaultdict(list)
+        for facts, figures in slides:
+            if facts["patient"]:
+                by_patient[facts["patient"]].append((facts, figures))
+        patients = []
+        for patient, own in sorted(by_patient.items()):
+            pool = {}
+            for name in absent:
+                each = [figures[name] for _, figures in own]
+                pool[name] = pooled(each)
+                if reason := pool[name].reason or _partly(each):
+                    reasons.append(("patients", patient, name, reason))
+            patients.append((_patient_facts(patient, [facts for facts, _ in own]), pool))
+        return {
+            "slides": self._table(PROVENANCE_COLUMNS, slides),
+            "patients": self._table(PATIENT_COLUMNS, patients),
+            "not_assessed": pd.DataFrame(reasons, columns=[*NOT_ASSESSED_COLUMNS], dtype="string"),
+            "columns": self._dictionary(),
+        }
+
+    def _table(
+        self,
+        facts: dict[str, Column],
+        rows: list[tuple[dict[str, Any], dict[str, Figure]]],
+    ) -> pd.DataFrame:
+        """The two facts that name a row, its figures, then its other facts."""
+        figures = {name: figure.column for name, figure in self._examples.items()}
+        columns = dict(list(facts.items())[:2]) | figures | facts
+        values = [row | {name: f.value for name, f in found.items()} for row, found in rows]
+        return pd.DataFrame(
+            {
+                name: pd.array([row[name] for row in values], dtype=_dtype(column))
+                for name, column in columns.items()
+            }
+        )
+
+    def _dictionary(self) -> pd.DataFrame:
+        tables = {
+            "objects": OBJECT_COLUMNS.values(),
+            "slides": PROVENANCE_COLUMNS.values(),
+            "patients": PATIENT_COLUMNS.values(),
+            "slides, patients": [figure.column for figure in self._examples.values()],
+            "not_assessed": NOT_ASSESSED_COLUMNS.values(),
+        }
+        rows = [{"table": name} | asdict(c) for name, columns in tables.items() for c in columns]
+        return pd.DataFrame(rows, dtype="string").rename(columns={"name": "column"})
+
+
+def _dtype(column: Column) -> str:
+    """Fixed by the column, so that it is the same when every cell is empty."""
+    if column.name.endswith(("_count", "_crossings")):
+        return "Int64"
+    return (
+        "float64" if column.unit or column.name.endswith(("_median", "_mean", "_sd")) else "string"
+    )
+
+
+def _slide_reasons(facts: dict[str, Any], figures: dict[str, Figure]) -> Iterator[tuple[str, str]]:
+    if not facts["patient"]:
+        yield "patient", NO_PATIENT
+    yield from ((name, figure.reason) for name, figure in figures.items() if figure.reason)
+
+
+def _partly(figures: list[Figure]) -> str | None:
+    given = sum(not figure.withheld for figure in figures)
+    if given == len(figures):
+        return None
+    return f"given, but from only {given} of the patient's {len(figures)} slides"
+
+
+def _patient_facts(patient: str, slides: list[dict[str, Any]]) -> dict[str, Any]:
+    outlines_only = [
+        name for s in slides for name in (s["outlines_only"] or "").split("; ") if name
+    ]
+    return {
+        "patient": patient,
+        "slide_count": len(slides),
+        "slides": "; ".join(slide["slide"] for slide in slides),
+        "outlines_only": "; ".join(dict.fromkeys(outlines_only)) or None,
+    }

@@ -1,0 +1,169 @@
+"""What a slide holds and what was looked at, which decides the figures that can be given."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from functools import cached_property
+
+import numpy as np
+import shapely
+from shapely import Geometry
+
+from napari_renal.measure.rings import has_area
+from napari_renal.measure.scan import Cover, Scan
+from napari_renal.study import SlideStore, polygonal
+from napari_renal.study.classes import TISSUE
+
+# A rim of tissue that a later correction added does not make a whole-slide run a partial one.
+WHOLE = 0.99
+
+NO_PIXEL_SIZE = "the slide has no pixel size; enter one on the Slides page or with --mpp"
+
+
+class Survey:
+    """A snapshot of one slide's store. Each `why_...` gives a reason, or None if all is well."""
+
+    def __init__(self, store: SlideStore, classes: Collection[str] | None = None) -> None:
+        self.record = store.record
+        self.pixel_size = store.pixel_size
+        self.runs = store.runs.all()
+        self.reviewed_regions = store.reviewed_regions()
+        self.unreadable = store.runs.unreadable()
+        self._modelled = {name for run in self.runs for name in run.classes}
+        looked_for = self._modelled | {r.class_name for r in self.reviewed_regions if r.class_name}
+        self._assessed = {name: store.assessed(name) for name in looked_for}
+        self.image = shapely.box(*(self.record.bounds or store.region).bounds)
+
+        self.objects = store.objects(classes=classes)
+        self.geometries = np.array([item.geometry for item in self.objects], dtype=object)
+        self.has_area = has_area(self.geometries)
+        self.points = shapely.point_on_surface(self.geometries)
+        rows: defaultdict[str | None, list[int]] = defaultdict(list)
+        for row, item in enumerate(self.objects):
+            rows[item.class_name].append(row)
+        self._rows = {name: np.array(found) for name, found in rows.items()}
+        self._covers: dict[str, Cover] = {}
+
+        self.excluded = np.array([item.excluded for item in self.objects], dtype=bool)
+        pieces = self.rows(TISSUE)
+        self.excluded_area = self._union(pieces[self.excluded[pieces]])
+        on_excluded = self.within(self.excluded_area)
+        on_excluded[pieces] = False
+        self.excluded |= on_excluded
+
+    @property
+    def class_names(self) -> set[str]:
+        """The classes that the slide holds or that were looked for."""
+        return {name for name in (*self._rows, *self._assessed) if name}
+
+    def rows(self, *class_names: str | None) -> np.ndarray:
+        found = [self._rows.get(name, ()) for name in class_names]
+        return np.concatenate(found).astype(int)
+
+    def counted(self, *class_names: str | None) -> np.ndarray:
+        """The rows of these classes that are not excluded."""
+        rows = self.rows(*class_names)
+        return rows[~self.excluded[rows]]
+
+    def within(self, area: Geometry, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Which objects lie in the area, going by one point inside each."""
+        shapely.prepare(area)
+        return shapely.intersects(area, self.points[rows])
+
+    def usable(self, area: Geometry) -> Geometry:
+        """The part of an area that may enter a denominator."""
+        lost = shapely.union_all([self.excluded_area, self.unreadable])
+        return polygonal(area.intersection(self.image).difference(lost))
+
+    def area_of(self, class_name: str) -> Geometry:
+        """The union of a class with few outlines, such as Tissue."""
+        return self._union(self.counted(class_name))
+
+    @cached_property
+    def tissue(self) -> Geometry:
+        return self.usable(self.area_of(TISSUE))
+
+    @cached_property
+    def extent(self) -> Geometry:
+        """What a figure for the whole slide has to have looked at."""
+        return self.usable(self.image) if self.why_no_tissue else self.tissue
+
+    @cached_property
+    def scan(self) -> Scan:
+        return Scan.over(self.image if self.extent.is_empty else self.extent)
+
+    def cover(self, class_name: str) -> Cover:
+        if class_name not in self._covers:
+            self._covers[class_name] = self.scan.cover(self.geometries[self.counted(class_name)])
+        return self._covers[class_name]
+
+    def assessed(self, class_name: str) -> Geometry:
+        return self._assessed.get(class_name, shapely.Polygon())
+
+    def assessed_share(self, class_name: str, area: Geometry | None = None) -> float:
+        area = self.extent if area is None else area
+        if area.is_empty:
+            return 0.0
+        return self.assessed(class_name).intersection(area).area / area.area
+
+    @cached_property
+    def why_no_tissue(self) -> str | None:
+        if TISSUE in self._modelled and self.assessed_share(TISSUE, self.image) < WHOLE:
+            return "the tissue model has not finished the slide; run it again"
+        if not self.tissue.is_empty:
+            return None
+        if self.has_area[self.rows(TISSUE)].any():
+            return "all the tissue is excluded or unreadable"
+        if TISSUE in self._modelled:
+            return "no tissue was found"
+        return "the tissue is not outlined; run the tissue model or draw it"
+
+    def why_unknown(self, class_name: str) -> str | None:
+        """Why not even the count and sizes of a class can stand for the slide.
+
+        Outlines that were only drawn or imported do stand, as a figure about those outlines.
+        """
+        share = self.assessed_share(class_name)
+        if share >= WHOLE:
+            return None
+        if class_name in self._modelled:
+            return (
+                f"{class_name} was analysed in only part of the slide ({int(100 * share)} %); "
+                "run the model on the whole slide"
+            )
+        if not len(self.rows(class_name)):
+            return f"{class_name} was not assessed: no model has looked for it and none is outlined"
+        return None
+
+    def why_incomplete(self, class_name: str, area: Geometry | None = None) -> str | None:
+        """Why some objects of the class may be missing from the area (by default, the slide)."""
+        if self.assessed_share(class_name, area) >= WHOLE:
+            return None
+        return self.why_unknown(class_name) or (
+            f"nothing shows that every {class_name} is outlined; run a model, or mark the tissue "
+            f"reviewed for {class_name}"
+        )
+
+    def why_no_area(self, class_name: str) -> str | None:
+        if self.has_area[self.counted(class_name)].all():
+            return None
+        return f"some objects of the class {class_name} are points or lines, which have no area"
+
+    @property
+    def why_no_microns(self) -> str | None:
+        return None if self.pixel_size else NO_PIXEL_SIZE
+
+    @property
+    def pixel_area_um2(self) -> float:
+        return self.pixel_size.area_um2 if self.pixel_size else np.nan
+
+    def pooling_weight(self, area_px: float) -> float:
+        """An area for one side of a ratio, in units that other slides share.
+
+        An uncalibrated slide has its own ratio, but next to no weight beside a calibrated one.
+        """
+        return area_px * (self.pixel_size.area_um2 if self.pixel_size else 1e-12)
+
+    def _union(self, rows: np.ndarray) -> Geometry:
+        return shapely.union_all([shapely.Polygon(), *self.geometries[rows[self.has_area[rows]]]])

@@ -1,0 +1,93 @@
+"""A self-contained, printable HTML page. All text is escaped, and nothing is fetched."""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from numbers import Integral, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from napari_renal import __version__
+from napari_renal.files import write_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PLOT_DPI = 160
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """A heading, then whichever of these are given, in this order."""
+
+    title: str
+    text: Sequence[str] = ()  # paragraphs
+    warnings: Sequence[str] = ()
+    figures: Sequence[Figure] = ()
+    table: pd.DataFrame | None = None
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section], *, subtitle: str = "") -> Path:
+    return write_template(path, "sections.html", title=title, subtitle=subtitle, sections=sections)
+
+
+def write_template(path: Path, template: str, **context: Any) -> Path:
+    """Fill in a template that extends page.html."""
+    write_text(path, _templates().get_template(template).render(version=__version__, **context))
+    return path
+
+
+def figure_uri(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=PLOT_DPI, metadata={"Software": None})
+    return _data_uri("png", buffer)
+
+
+def picture_uri(rgb: np.ndarray) -> str:
+    from PIL import Image
+
+    buffer = io.BytesIO()
+    Image.fromarray(rgb).save(buffer, format="jpeg", quality=88, subsampling=0)
+    return _data_uri("jpeg", buffer)
+
+
+def format_value(value: Any) -> str:
+    """Three significant digits or the whole part, and a dash for what is missing."""
+    if pd.isna(value):
+        return "–"
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if not isinstance(value, Real):
+        return str(value)
+    number = float(value)
+    if isinstance(value, Integral) or number == 0 or abs(number) >= 99.95:
+        return f"{number:,.0f}"
+    if abs(number) < 1e-4:
+        return f"{number:.1e}"
+    return f"{number:.{2 - math.floor(math.log10(abs(number)))}f}"
+
+
+def _data_uri(kind: str, buffer: io.BytesIO) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("napari_renal.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"value": format_value, "figure": figure_uri, "picture": picture_uri}
+    return environment
