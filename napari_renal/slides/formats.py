@@ -15,8 +15,8 @@ from napari_renal.slides.source import Source, check_size
 _READER_BY_SUFFIX = {
     suffix: reader
     for reader, suffixes in {
-        "tiff": ".svs .tif .tiff .btf .tf8 .qptiff .ndpi .scn .bif",
-        "openslide": ".mrxs .dcm .vms .vmu .svslide",
+        "tiff": ".svs .tif .tiff .btf .tf8 .qptiff .scn .bif",
+        "openslide": ".ndpi .mrxs .dcm .vms .vmu .svslide",
         "pillow": ".png .jpg .jpeg .bmp",
         "ome_zarr": ".zarr",
         "czi": ".czi",

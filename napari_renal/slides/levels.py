@@ -104,7 +104,7 @@ def _pieces(start: float, step: float, count: int, extent: float, scale: float) 
     # On a fixed sub-pixel grid, rounding errors cannot depend on where a read starts.
     centres = np.floor((centres / scale - 0.5) * _SUBPIXELS + 0.501) / _SUBPIXELS
     reduction = round(min(step, extent) / scale, 6)
-    sigma = 0.4 * math.sqrt(reduction**2 - 1) if reduction > 1.1 else 0.0
+    sigma = 0.5 * math.sqrt(reduction**2 - 1) if reduction > 1.1 else 0.0
     radius = math.ceil(2 * sigma)
     length = max(1, int(_PIECE_PX / max(reduction, 1)))
     for begin in range(first, stop, length):

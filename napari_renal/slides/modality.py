@@ -29,8 +29,10 @@ def rgb_modality(pixels: np.ndarray) -> Modality:
     if np.percentile(brightest - dimmest, 99) <= _NOISE:  # grey: only the histogram can tell
         glows = floor < 0.5 * peak and median - floor < 0.3 * (peak - floor)
     else:  # Silver stains, field stops and black padding are dark too, but what is lit is pale.
-        lit = brightest > 0.1 * peak
-        glows = median < 0.25 * peak and np.median(dimmest[lit]) < 0.2 * peak
+        lit, bright = brightest > 0.1 * peak, brightest > 0.5 * peak
+        paleness = np.median(dimmest[bright] / brightest[bright])
+        is_dark = median < 0.25 * peak and np.median(dimmest[lit]) < 0.2 * peak
+        glows = paleness < (0.5 if is_dark else 0.15)
     return Modality.FLUORESCENCE if glows else Modality.BRIGHTFIELD
 
 
@@ -38,5 +40,6 @@ def colours_by_signal(pixels: np.ndarray) -> list[int]:
     """The colours of an RGB fluorescence export, empty ones last; only one if it is grey."""
     if np.ptp(pixels, axis=1).max() <= 2:
         return [0]
-    peaks = np.percentile(pixels, 99.9, axis=0)
+    # Less the white in each pixel, a scale bar is no signal.
+    peaks = np.percentile(pixels - pixels.min(axis=1, keepdims=True), 99.9, axis=0)
     return sorted(range(3), key=lambda colour: bool(peaks[colour] < 0.3 * peaks.max()))

@@ -39,6 +39,8 @@ def open_source(path: Path) -> Source:
     handle = _Handle(path, slide)
     properties = dict(slide.properties)
     vendor = properties["openslide.vendor"]
+    if vendor == "dicom":  # a truncated file opens, and fails only at its last frame
+        slide.read_region((slide.dimensions[0] - 1, slide.dimensions[1] - 1), 0, (1, 1))
     name = _FORMATS.get(vendor, vendor.capitalize())
     x, y = properties.get("openslide.mpp-x"), properties.get("openslide.mpp-y")
     return Source(

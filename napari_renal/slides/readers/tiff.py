@@ -40,7 +40,8 @@ def _needs_openslide(tiff: Any) -> bool:
     """Vendors' own layouts. Plain Aperio files are read here, which spares a detour by RGBA."""
     page = tiff.pages.first
     return (
-        page.is_ndpi
+        tiff.filename.lower().endswith((".scn", ".bif"))
+        or page.is_ndpi
         or page.is_scn
         or page.is_bif
         or page.is_philips
