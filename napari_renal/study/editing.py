@@ -1,0 +1,214 @@
+"""What a person can do to a slide's objects. Each call is one saved, undoable step.
+
+Every function returns that step, or None if nothing changed. Outlines change by union and
+difference, so the parts that a stroke does not touch keep their exact coordinates.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import shapely
+from shapely import Geometry, LineString, Point
+
+from napari_renal.errors import StudyError
+from napari_renal.slides.geometry import Region
+from napari_renal.study.classes import ARTERY, GLOMERULUS, LUMEN, TISSUE, TUFT
+from napari_renal.study.hierarchy import find_parents
+from napari_renal.study.journal import Edit, extent
+from napari_renal.study.objects import Review, Role, SlideObject
+from napari_renal.study.outlines import polygonal
+from napari_renal.study.shapes import cut, join, without, without_holes
+from napari_renal.study.store import SlideStore
+
+MAX_OBJECTS_AT_ONCE = 20_000
+_PART_OF = {GLOMERULUS: TUFT, ARTERY: LUMEN}
+
+
+def meeting(store: SlideStore, shape: Geometry, class_name: str | None) -> list[SlideObject]:
+    """The objects of one class that `shape` touches."""
+    region = Region.from_bounds(*shape.bounds)
+    nearby = store.objects(region, classes=[class_name], limit=MAX_OBJECTS_AT_ONCE + 1)
+    if len(nearby) > MAX_OBJECTS_AT_ONCE:
+        raise StudyError(
+            f"That covers over {MAX_OBJECTS_AT_ONCE:,} objects. Zoom in and do it in parts."
+        )
+    shapely.prepare(shape)
+    return [item for item in nearby if shape.intersects(item.geometry)]
+
+
+def paint(
+    store: SlideStore,
+    area: Geometry,
+    class_name: str | None,
+    *,
+    target: SlideObject | None = None,
+    protect: bool = True,
+) -> Edit | None:
+    """Add `area` to `target`, or make it a new object, which comes first in the step's `after`.
+
+    Objects of one class never come to overlap: neighbours keep their ground if protected, and
+    give way if not.
+    """
+    area = polygonal(polygonal(area).intersection(shapely.box(*store.region.bounds)))
+    if target is not None:
+        class_name = target.class_name
+    if area.is_empty:
+        return None
+    others = [o for o in meeting(store, area, class_name) if target is None or o.id != target.id]
+    if protect:
+        area, others = without(area, [item.geometry for item in others]), []
+    if area.is_empty or (target is not None and without(area, [target.geometry]).is_empty):
+        return None
+    before, after = _trimmed(others, area)
+    if target is None:
+        new = SlideObject(area, class_name)
+        return store.journal.apply(f"Draw {new.label}", before=before, after=[new, *after])
+    grown = target.edited(geometry=polygonal(target.geometry.union(area)))
+    return store.journal.apply(
+        f"Extend {target.label}", before=[target, *before], after=[grown, *after]
+    )
+
+
+def erase(store: SlideStore, area: Geometry, targets: Sequence[SlideObject]) -> Edit | None:
+    before, after = _trimmed(targets, polygonal(area))
+    return store.journal.apply(f"Erase from {_named(before)}", before=before, after=after)
+
+
+def fill(
+    store: SlideStore, point: Point, target: SlideObject, *, protect: bool = True
+) -> Edit | None:
+    """Fill the hole at `point`, or all the object's holes if `point` is on the object itself."""
+    holes = shapely.get_parts(without(without_holes(target.geometry), [target.geometry]))
+    chosen = [hole for hole in holes if hole.intersects(point)] or list(holes)
+    return paint(store, shapely.union_all(chosen), None, target=target, protect=protect)
+
+
+def split(store: SlideStore, line: LineString, targets: Sequence[SlideObject]) -> Edit | None:
+    """Cut objects along a line. The largest piece keeps the identity and the lesion class."""
+    before, after = [], []
+    for item in targets:
+        largest, *rest = cut(item.geometry, line)
+        if rest:
+            before.append(item)
+            after.append(item.edited(geometry=largest))
+            after += [SlideObject(p, item.class_name, excluded=item.excluded) for p in rest]
+    return store.journal.apply(f"Split {_named(before)}", before=before, after=after)
+
+
+def merge(store: SlideStore, items: Sequence[SlideObject]) -> Edit | None:
+    """Join objects into the largest of them. Lesion classes that differ are left to be set anew."""
+    if len(items) < 2:
+        raise StudyError("Select two or more objects to merge: hold Shift and click each one.")
+    if len({(item.class_name, item.excluded) for item in items}) > 1:
+        raise StudyError("Only objects of one class, all included or all excluded, can be merged.")
+    if any(item.geometry.area == 0 for item in items):
+        raise StudyError("Points and lines cannot be merged. Select outlines only.")
+    merged = max(items, key=lambda item: item.geometry.area).edited(
+        geometry=join([item.geometry for item in items])
+    )
+    if len({item.lesion for item in items}) > 1:
+        merged = replace(merged, lesion=None, lesion_confidence=None)
+    return store.journal.apply(f"Merge {_named(items)}", before=items, after=[merged])
+
+
+def delete(store: SlideStore, items: Sequence[SlideObject]) -> Edit | None:
+    """Delete objects, with the predicted tuft of a glomerulus or lumen of an artery."""
+    classes = {_PART_OF[item.class_name] for item in items if item.class_name in _PART_OF}
+    nearby = store.objects(extent(items), classes=classes) if classes else []
+    parents = find_parents([*items, *nearby])
+    parts = [item for item in nearby if item.is_prediction and item.id in parents]
+    return store.journal.apply(f"Delete {_named(items)}", before=[*items, *parts])
+
+
+def accept(store: SlideStore, items: Sequence[SlideObject]) -> Edit | None:
+    """Vouch for objects as they stand, lesion class included."""
+    after = [replace(item.accepted(), lesion_confidence=None) for item in items]
+    return store.journal.apply(f"Accept {_named(items)}", before=items, after=after)
+
+
+def set_class(store: SlideStore, items: Sequence[SlideObject], class_name: str) -> Edit | None:
+    before = [item for item in items if item.class_name != class_name]
+    cleared = {"lesion": None, "confidence": None, "lesion_confidence": None, "excluded": False}
+    after = [item.edited(class_name=class_name, **cleared) for item in before]
+    return store.journal.apply(
+        f"Change {_named(before)} to {class_name}", before=before, after=after
+    )
+
+
+def set_lesion(store: SlideStore, items: Sequence[SlideObject], lesion: str) -> Edit | None:
+    before = [item for item in items if item.class_name == GLOMERULUS]
+    if not before:
+        raise StudyError("Only glomeruli have a lesion class. Select a glomerulus first.")
+    after = [
+        replace(
+            item.accepted() if item.lesion == lesion else item.edited(lesion=lesion),
+            lesion_confidence=None,
+        )
+        for item in before
+    ]
+    return store.journal.apply(f"Set {lesion}", before=before, after=after)
+
+
+def set_excluded(store: SlideStore, pieces: Sequence[SlideObject], excluded: bool) -> Edit | None:
+    """Leave tissue pieces out of every figure, or count them again."""
+    before = [item for item in pieces if item.class_name == TISSUE and item.excluded != excluded]
+    after = [replace(item.accepted(), excluded=excluded) for item in before]
+    verb = "Exclude" if excluded else "Include"
+    return store.journal.apply(f"{verb} tissue", before=before, after=after)
+
+
+def exclude_area(store: SlideStore, area: Geometry) -> Edit | None:
+    """Cut a fold or an artefact out of the tissue, as an excluded piece of its own."""
+    area = polygonal(area)
+    before, after = _trimmed([o for o in meeting(store, area, TISSUE) if not o.excluded], area)
+    if not before:
+        raise StudyError("There is no included tissue in that region. Run the tissue model first.")
+    cut_out = polygonal(shapely.union_all([item.geometry for item in before]).intersection(area))
+    after.append(SlideObject(cut_out, TISSUE, excluded=True))
+    return store.journal.apply("Exclude tissue", before=before, after=after)
+
+
+def mark_reviewed(store: SlideStore, area: Geometry, class_name: str) -> Edit | None:
+    """Vouch that in `area` every object of the class is outlined, and every outline is right.
+
+    Objects that now lie at least half in reviewed ground are accepted in the same step. That
+    vouches for outlines alone: a model's lesion class keeps its confidence until a person sees it.
+    """
+    area = polygonal(polygonal(area).intersection(shapely.box(*store.region.bounds)))
+    if area.is_empty:
+        return None
+    earlier = [region.geometry for region in store.reviewed_regions(class_name)]
+    reviewed = shapely.union_all([area, *earlier])
+    shapely.prepare(reviewed)
+    before = [
+        item
+        for item in meeting(store, area, class_name)
+        if item.review is Review.UNREVIEWED
+        and (
+            reviewed.contains(item.geometry)
+            or reviewed.intersection(item.geometry).area >= item.geometry.area / 2
+        )
+    ]
+    after = [item.accepted() for item in before]
+    if not without(area, earlier).is_empty:
+        after.append(SlideObject(area, class_name, role=Role.REVIEWED_REGION))
+    return store.journal.apply(f"Mark reviewed for {class_name}", before=before, after=after)
+
+
+def unmark_reviewed(store: SlideStore, area: Geometry, class_name: str) -> Edit | None:
+    """Withdraw `area` from the reviewed ground. Objects that were accepted stay accepted."""
+    before, after = _trimmed(store.reviewed_regions(class_name), polygonal(area))
+    return store.journal.apply(f"Unmark reviewed for {class_name}", before=before, after=after)
+
+
+def _trimmed(
+    items: Sequence[SlideObject], area: Geometry
+) -> tuple[list[SlideObject], list[SlideObject]]:
+    """The objects that `area` bites into, and what is left of them."""
+    before = [item for item in items if item.geometry.intersection(area).area > 1e-6]
+    rests = [(item, without(item.geometry, [area])) for item in before]
+    return before, [item.edited(geometry=rest) for item, rest in rests if not rest.is_empty]
+
+
+def _named(items: Sequence[SlideObject]) -> str:
+    return items[0].label if len(items) == 1 else f"{len(items)} objects"

@@ -1,0 +1,135 @@
+"""Going through the objects of one class, one by one."""
+
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+
+import numpy as np
+import shapely
+
+from napari_renal.study.classes import GLOMERULUS, TISSUE
+from napari_renal.study.objects import Review, Role, SlideObject
+from napari_renal.study.store import SlideStore
+
+BATCH = 2_000
+
+
+class Order(StrEnum):
+    UNCERTAINTY = "Least certain first"
+    POSITION = "By position"
+    OUTLIER = "Odd shapes first"
+
+
+def needs_review(item: SlideObject) -> bool:
+    """Mending or accepting just the outline of a glomerulus does not settle its lesion class."""
+    if item.review is Review.UNREVIEWED:
+        return True
+    unsettled = item.lesion is None or item.lesion_confidence is not None
+    return item.class_name == GLOMERULUS and unsettled
+
+
+class ReviewQueue:
+    """The objects of a class in a fixed order, so that a verdict never shuffles the rest.
+
+    Objects on excluded tissue are left out. A class of more than `BATCH` objects comes in batches
+    of unreviewed ones.
+    """
+
+    def __init__(self, store: SlideStore, class_name: str, order: Order) -> None:
+        self.class_name = class_name
+        self.order = order
+        self.current_id: str | None = None
+        self._store = store
+        self._places: dict[str, int] = {}  # deleted objects keep their place, for undo
+        self.items: list[SlideObject] = []
+        self.is_batch = False
+        self.reload()
+
+    def reload(self) -> None:
+        found = self._store.objects(classes=[self.class_name], limit=BATCH + 1)
+        self.is_batch = len(found) > BATCH
+        if self.is_batch:
+            found = self._store.unreviewed(
+                self.class_name, limit=BATCH, least_certain=self.order is Order.UNCERTAINTY
+            )
+        if self.class_name != TISSUE:
+            pieces = self._store.objects(classes=[TISSUE])
+            excluded = shapely.union_all([piece.geometry for piece in pieces if piece.excluded])
+            shapely.prepare(excluded)
+            found = [o for o in found if not excluded.contains(o.geometry.point_on_surface())]
+        self._arrange(ordered(found, self.order))
+
+    def update(self, changed: Iterable[SlideObject]) -> None:
+        """Take in an edit, or its undoing, without reading the whole class again."""
+        ids = {item.id for item in changed}
+        present = [
+            item
+            for item in self._store.get(ids).values()
+            if item.class_name == self.class_name and item.role is Role.STRUCTURE
+        ]
+        self._arrange([*(item for item in self.items if item.id not in ids), *present])
+
+    @property
+    def current(self) -> SlideObject | None:
+        return next((item for item in self.items if item.id == self.current_id), None)
+
+    @property
+    def waiting(self) -> list[SlideObject]:
+        return [item for item in self.items if needs_review(item)]
+
+    def step(self, direction: int) -> SlideObject | None:
+        """Move to the next (1) or previous (-1) object, reviewed or not."""
+        return self._move(self.items, direction)
+
+    def advance(self) -> SlideObject | None:
+        """Move to the next object that needs review; None once there is none."""
+        if self.is_batch and not self.waiting:
+            self.reload()
+        return self._move(self.waiting, 1)
+
+    def _move(self, items: Sequence[SlideObject], direction: int) -> SlideObject | None:
+        if not items:
+            return None
+        here = self._places.get(self.current_id or "", -1)
+        ahead = items[::direction]
+        item = next((o for o in ahead if (self._places[o.id] - here) * direction > 0), ahead[0])
+        self.current_id = item.id
+        return item
+
+    def _arrange(self, items: Sequence[SlideObject]) -> None:
+        for item in items:
+            self._places.setdefault(item.id, len(self._places))
+        self.items = sorted(items, key=lambda item: self._places[item.id])
+
+
+def ordered(items: Sequence[SlideObject], order: Order) -> list[SlideObject]:
+    if not items:
+        return []
+    outlines = np.array([item.geometry for item in items])
+    x, y = shapely.get_coordinates(shapely.centroid(outlines)).T
+    along_the_core = x if np.ptp(x) > np.ptp(y) else y
+    if order is Order.UNCERTAINTY:
+        rank = np.array([_certainty(item) for item in items])
+    elif order is Order.OUTLIER:
+        rank = -_oddness(outlines)
+    else:
+        rank = along_the_core
+    return [items[index] for index in np.lexsort((along_the_core, rank))]
+
+
+def _certainty(item: SlideObject) -> float:
+    return min(1 if c is None else c for c in (item.confidence, item.lesion_confidence))
+
+
+def _oddness(outlines: np.ndarray) -> np.ndarray:
+    """The largest robust z-score among size, circularity and solidity."""
+    area = np.maximum(shapely.area(outlines), 1e-9)
+    features = np.column_stack(
+        [
+            np.log(area),
+            4 * np.pi * area / np.maximum(shapely.length(outlines), 1e-4) ** 2,
+            area / np.maximum(shapely.area(shapely.convex_hull(outlines)), 1e-9),
+        ]
+    )
+    deviation = np.abs(features - np.median(features, axis=0))
+    # The floor keeps a feature that hardly varies from deciding the order.
+    return (deviation / np.maximum(np.median(deviation, axis=0), 0.02)).max(axis=1)
