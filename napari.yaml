@@ -1,0 +1,1 @@
+napari_renal/napari.yaml

@@ -1,0 +1,78 @@
+"""Taking outlines from a napari layer that is not ours."""
+
+import numpy as np
+import shapely
+from napari.layers import Labels, Shapes
+from shapely import Geometry
+
+from napari_renal.errors import RenalError
+from napari_renal.study import SlideObject, polygonal
+from napari_renal.study.journal import extent
+from napari_renal.study.precedence import displaced
+from napari_renal.viewer.workspace import Workspace
+
+_MAX_LABEL_PX = 100_000_000
+_AREAS = ("polygon", "rectangle", "ellipse")
+
+
+def take_layer(workspace: Workspace) -> None:
+    """Add the selected layer's outlines as objects of the working class, in one step.
+
+    They replace predictions of the same things. What the study already has from a person is kept.
+    """
+    stage, class_name = workspace.require_stage(), workspace.options.class_name
+    drawn = [layer for layer in workspace.viewer.layers if isinstance(layer, Labels | Shapes)]
+    chosen = [layer for layer in drawn if layer in workspace.viewer.layers.selection] or drawn
+    if len(chosen) != 1 or chosen[0].ndim != 2:
+        raise RenalError("Select one two-dimensional Labels or Shapes layer in the layer list.")
+    layer, store = chosen[0], stage.session.store
+    origin, across, down = (
+        np.array(stage.view.to_slide(layer.data_to_world(at))) for at in ((0, 0), (0, 1), (1, 0))
+    )
+    on_slide = shapely.transform(
+        _shapes(layer) if isinstance(layer, Shapes) else _labels(layer),
+        lambda xy: origin + xy @ [across - origin, down - origin],
+    )
+    outlines = [
+        polygonal(polygonal(o).intersection(shapely.box(*store.region.bounds))) for o in on_slide
+    ]
+    new = [SlideObject(outline, class_name) for outline in outlines if not outline.is_empty]
+    present = store.objects(extent(new), classes=[class_name]) if new else []
+    repeats = {item.id for item in displaced(new, [o for o in present if not o.is_prediction])}
+    new = [item for item in new if item.id not in repeats]
+    if not new:
+        raise RenalError(f"{layer.name} holds no outlines on this slide that the study lacks.")
+    replaced = displaced([item for item in present if item.is_prediction], new)
+    description = f"Add {len(new):,} {class_name} from a layer"
+    stage.session.commit(store.journal.apply(description, before=replaced, after=new))
+    if repeats:
+        workspace.say(f"Saved: {description}. {len(repeats):,} more were already outlined.")
+
+
+def _shapes(layer: Shapes) -> list[Geometry]:
+    turn = np.linspace(0, 2 * np.pi, 64, endpoint=False)[:, None]
+    outlines = []
+    for corners, kind in zip(layer.data, layer.shape_type, strict=True):
+        if kind == "ellipse":  # napari keeps the corners of its bounding box
+            axes = (corners[1] - corners[0]) * np.cos(turn) + (corners[3] - corners[0]) * np.sin(
+                turn
+            )
+            corners = corners.mean(axis=0) + axes / 2
+        if kind in _AREAS and len(corners) >= 3:
+            outlines.append(shapely.Polygon(corners[:, ::-1]))
+    return outlines
+
+
+def _labels(layer: Labels) -> list[Geometry]:
+    from skimage.measure import label, regionprops
+
+    from napari_renal.segment.tracing import trace
+
+    if layer.multiscale or layer.data.size > _MAX_LABEL_PX:
+        raise RenalError(
+            f"{layer.name} is too large to take. Make a Labels layer for the view instead: "
+            "select the Objects layer before you press napari's New labels button."
+        )
+    pieces = regionprops(label(np.asarray(layer.data)))
+    outlines = trace([(piece.image, piece.bbox[1], piece.bbox[0]) for piece in pieces])
+    return list(shapely.transform(outlines, lambda xy: xy - 0.5))

@@ -1,0 +1,222 @@
+"""The Segment page: running models, and choosing the tissue that counts."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import shapely
+from magicgui.widgets import CheckBox, ComboBox, Container
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFileDialog, QInputDialog, QMenu
+from shapely import Geometry
+
+from napari_renal.errors import RenalError
+from napari_renal.models import Model, available_models, load_model
+from napari_renal.slides import Modality
+from napari_renal.study.classes import CORTEX, LESIONS, NO_LESION
+from napari_renal.viewer.commands import COMMANDS
+from napari_renal.viewer.options import Tool
+from napari_renal.viewer.pages.checklist import Checklist
+from napari_renal.viewer.pages.pieces import Pieces
+from napari_renal.viewer.tasks import Task
+from napari_renal.viewer.widgets import Page, label
+from napari_renal.viewer.workspace import Workspace
+
+_FIRST_CHOICE = ("glomeruli", "foot-processes")
+
+
+class SegmentPage(Page):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._task: Task | None = None
+        self._models: list[Model] = []
+        self._ticks: dict[object, bool] = {}
+        self.add(label("Models", bold=True))
+        self.models = Checklist(rows=4)
+        self.models.ticked.connect(self._on_ticked)
+        self.add(self.models)
+        self.note = label()
+        self.add(self.note)
+        self._add_settings()
+        self.run_buttons = [
+            self.button("Run on view", "Segment what is on the screen", self._run_on_view),
+            self.button("On region", "Segment a region that you draw", self._run_on_region),
+            self.button("On whole slide", "Segment all tissue", lambda: self._run(None)),
+        ]
+        self.add(*self.run_buttons)
+        self.column.addSpacing(6)
+        self.add(label("Tissue that counts", bold=True))
+        self.pieces = Pieces(workspace)
+        self.column.addWidget(self.pieces, 1)
+        self.add(
+            self.button("Draw cortex", "Outline the cortex, or correct it", self._draw_cortex),
+            self.command_button("Region"),
+            self.command_button("Exclude"),
+        )
+        workspace.objects_changed.connect(self.refresh_soon)
+
+    def refresh(self) -> None:
+        workspace, slide = self.workspace, self.workspace.slide
+        known = [*available_models(workspace.study), *workspace.options.extra_models]
+        self._models = [m for m in known if slide is None or m.card.modality is slide.modality]
+        self.models.show_rows(
+            [(self._title(m), _about(m), self._is_ticked(m)) for m in self._models]
+        )
+        self.note.setText(self._note())
+        with self.settings.changed.blocked(), self.species.changed.blocked():
+            self.species.value = workspace.study.species
+        self._list_planes()
+        for button in self.run_buttons:
+            button.setEnabled(slide is not None and self._task is None)
+        self.pieces.reload()
+
+    def _add_settings(self) -> None:
+        self.species = ComboBox(label="Species", choices=["human", "mouse"])
+        self.species.tooltip = "For the whole study. It sets the size at which models look."
+        self.species.changed.connect(self._save_species)
+        self.channel = ComboBox(label="Channel", tooltip="The channel that holds the stain")
+        self.z = ComboBox(label="Plane", tooltip="The z plane to segment")
+        for choice in (self.channel, self.z):
+            choice.changed.connect(self._keep_plane)
+        self.tta = CheckBox(text="Average over flips (4× slower)")
+        self.tta.tooltip = "Test-time augmentation: each tile is segmented four times, flipped."
+        self.settings = Container(widgets=[self.species, self.channel, self.z])
+        self.settings.margins = (0, 0, 0, 0)
+        for widget in (*self.settings, self.tta):
+            widget.native.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        menu = QMenu(self)
+        menu.addAction("From a folder…").triggered.connect(self._add_folder)
+        menu.addAction("From Hugging Face…").triggered.connect(self._add_repository)
+        other = self.button("Add model", "Use a model that is not shipped", lambda: None)
+        other.setMenu(menu)
+        self.add(self.settings.native)
+        self.add(self.tta.native, other)
+
+    def _list_planes(self) -> None:
+        slide, options = self.workspace.slide, self.workspace.options
+        is_fluorescence = slide is not None and slide.modality is Modality.FLUORESCENCE
+        channels, depth = (slide.channels, slide.depth) if slide and is_fluorescence else ((), 1)
+        with self.channel.changed.blocked(), self.z.changed.blocked():
+            self.channel.choices = [(f"{i + 1}: {name}", i) for i, name in enumerate(channels)]
+            self.z.choices = [("Maximum projection", -1), *((f"z = {z}", z) for z in range(depth))]
+            if channels:
+                self.channel.value = options.channel
+            self.z.value = -1 if options.z is None else options.z
+        self.channel.visible, self.z.visible = len(channels) > 1, depth > 1
+
+    def _keep_plane(self) -> None:
+        options = self.workspace.options
+        options.channel = self.channel.value or 0
+        options.z = None if self.z.value == -1 else self.z.value
+
+    def _save_species(self, species: str) -> None:
+        with self.workspace.messages():
+            self.workspace.study.set_setting("species", species)
+
+    def _title(self, model: Model) -> str:
+        is_added = model in self.workspace.options.extra_models
+        return f"{model.card.title} (from {model.folder.name})" if is_added else model.card.title
+
+    def _is_ticked(self, model: Model) -> bool:
+        return self._ticks.get(model.folder, model.name in _FIRST_CHOICE)
+
+    def _on_ticked(self, index: int, is_ticked: bool) -> None:
+        self._tick(self._models[index], is_ticked)
+
+    def _tick(self, model: Model, is_ticked: bool) -> None:
+        """Of two versions of a model only one can run, since each replaces the other's objects."""
+        self._ticks |= {m.folder: False for m in self._models if is_ticked and m.name == model.name}
+        self._ticks[model.folder] = is_ticked
+        self.refresh_soon()
+
+    def _note(self) -> str:
+        store = self.workspace.store
+        if store is None:
+            return "Open a slide on the Slides page."
+        if store.pixel_size is None:
+            return "Models need this slide's pixel size. Enter it on the Slides page."
+        if not self._models:
+            return "No model suits this kind of image. Add one, or draw on the Review page."
+        for model in filter(self._is_ticked, self._models):
+            if model.card.lesions and set(LESIONS) - set(model.card.lesions):
+                told = ", ".join(n.lower() for n in model.card.lesions if n != NO_LESION)
+                return f"This model tells only {told}: its “No lesion” rules out no other lesion."
+        return "A run never changes what you drew, corrected or accepted."
+
+    def _add_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "Choose a model's folder"):
+            self._add_model(folder)
+
+    def _add_repository(self) -> None:
+        name, confirmed = QInputDialog.getText(
+            self, "Download a model", "Hugging Face repository to download (owner/name):"
+        )
+        if confirmed and name.strip():
+            self._add_model(f"hf:{name.strip().removeprefix('hf:')}")
+
+    def _add_model(self, source: str) -> None:
+        def keep(model: Model) -> None:
+            options, slide = self.workspace.options, self.workspace.slide
+            if model not in (*options.extra_models, *available_models(self.workspace.study)):
+                options.extra_models = (*options.extra_models, model)
+            self._tick(model, True)
+            if slide is not None and model.card.modality is not slide.modality:
+                raise RenalError(f"That model is listed for {model.card.modality} images only.")
+
+        self.workspace.run(
+            lambda: load_model(source), description="Loading a model", on_result=keep
+        )
+
+    def _run_on_view(self) -> None:
+        self._run(shapely.box(*self.workspace.require_stage().view.region.bounds))
+
+    def _run_on_region(self) -> None:
+        region = self.workspace.require_stage().session.region
+        if region is None:
+            COMMANDS[Tool.REGION].run(self.workspace)
+            raise RenalError("Drag a box on the slide, then press this button again.")
+        self._run(region)
+
+    def _run(self, region: Geometry | None) -> None:
+        workspace, session = self.workspace, self.workspace.require_stage().session
+        session.store.require_pixel_size()
+        models = list(filter(self._is_ticked, self._models))
+        if not models:
+            raise RenalError("Tick a model to run.")
+        study, name, options = session.study, session.name, workspace.options
+        settings = {"tta": self.tta.value, "channel": options.channel, "z": options.z}
+
+        def segment() -> Iterator[Any]:
+            from napari_renal.segment import RunOptions, run_models
+
+            # Handles of its own, so that strokes and tiles never wait for the run.
+            with study.store(name) as store, study.open_slide(store) as slide:
+                chosen = RunOptions(species=study.species, **settings)
+                yield from run_models(
+                    slide, store, models, region=region, options=chosen, study=study
+                )
+
+        self._task = workspace.run(
+            segment,
+            description=f"Segmenting {name}",
+            on_result=lambda _: workspace.say(f"{name} is segmented. Go on to the Review page."),
+        )
+        self._task.finished.connect(self._on_run_finished)
+        workspace.say("Results appear as they come. You can go on working.")
+        self.refresh_soon()
+
+    def _on_run_finished(self) -> None:
+        if self._task is not None and self._task.is_cancelled:
+            self.workspace.say("Stopped. What was found is saved, and the same run resumes there.")
+        self._task = None
+        self.workspace.refresh()
+        self.refresh_soon()
+
+    def _draw_cortex(self) -> None:
+        self.workspace.require_stage()
+        self.workspace.options.class_name = CORTEX
+        COMMANDS[Tool.POLYGON].run(self.workspace)
+
+
+def _about(model: Model) -> str:
+    card = model.card
+    return "\n".join([card.description, f"Finds: {', '.join(card.classes)}", *card.limitations])

@@ -1,0 +1,110 @@
+"""The study's slides, each with a thumbnail and how far its review has come."""
+
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QAbstractListModel, QModelIndex, QSize, Qt
+from qtpy.QtGui import QIcon
+from qtpy.QtWidgets import QListView
+
+from napari_renal.errors import RenalError
+from napari_renal.slides import Region
+from napari_renal.study import Review, Study
+from napari_renal.study.classes import GLOMERULUS, TISSUE
+from napari_renal.study.queue import Order, ReviewQueue
+from napari_renal.viewer.thumbnails import Thumbnails
+from napari_renal.viewer.widgets import pixmap
+from napari_renal.viewer.workspace import Workspace
+
+_ICON_PX = 56
+_BLANK = np.full((2 * _ICON_PX, 2 * _ICON_PX, 3), 150, np.uint8)
+
+
+class SlideList(QListView):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._rows = _Rows(workspace, self)
+        self.setModel(self._rows)
+        self.setIconSize(QSize(_ICON_PX, _ICON_PX))
+        self.setUniformItemSizes(True)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.clicked.connect(self._open)
+
+    def reload(self) -> None:
+        names, session = self._workspace.study.slide_names, self._workspace.session
+        self._rows.replace(names)
+        if session is not None and session.name in names:
+            self.setCurrentIndex(self._rows.index(names.index(session.name)))
+        else:
+            self.clearSelection()
+
+    def _open(self, index: QModelIndex) -> None:
+        with self._workspace.messages():
+            self._workspace.open_named(self._rows.names[index.row()])
+        self.reload()
+
+
+class _Rows(QAbstractListModel):
+    def __init__(self, workspace: Workspace, parent: SlideList) -> None:
+        super().__init__(parent)
+        self._workspace = workspace
+        self._made = Thumbnails(workspace, self)
+        self._made.arrived.connect(parent.viewport().update)
+        self._edition = 0
+        self._progress: dict[tuple[object, str], str] = {}
+        self.names: list[str] = []
+
+    def replace(self, names: list[str]) -> None:
+        self._edition += 1
+        if names == self.names:
+            self.dataChanged.emit(self.index(0), self.index(len(names) - 1))
+        else:
+            self.beginResetModel()
+            self.names = names
+            self.endResetModel()
+
+    def rowCount(self, _: QModelIndex | None = None) -> int:
+        return len(self.names)
+
+    def data(self, index: QModelIndex, role: int) -> Any:
+        study, name = self._workspace.study, self.names[index.row()]
+        key = study.folder, name
+        if role == Qt.ItemDataRole.DisplayRole:
+            if fresh := self._made.get((*key, self._edition), lambda: _progress(study, name)):
+                self._progress[key] = fresh
+            return f"{name}\n{self._progress.get(key, '…')}"
+        if role == Qt.ItemDataRole.DecorationRole:
+            rgb = self._made.get(key, lambda: _thumbnail(study, name))
+            return QIcon(pixmap(_BLANK if rgb is None else rgb))
+        return None
+
+
+def _thumbnail(study: Study, name: str) -> np.ndarray:
+    try:
+        with study.store(name) as store, study.open_slide(store) as slide:
+            box = slide.bounds or slide.region
+            side = max(box.width, box.height)
+            x, y = box.x + (box.width - side) / 2, box.y + (box.height - side) / 2
+            return slide.read(Region(x, y, side, side), _BLANK.shape[:2])
+    except RenalError:  # a click on the row gives the reason
+        return _BLANK
+
+
+def _progress(study: Study, name: str) -> str:
+    try:
+        with study.store(name) as store:
+            classes = set(store.class_names()) - {TISSUE}
+            if not classes:
+                return "No objects found" if store.runs.all() else "Not segmented yet"
+            if GLOMERULUS in classes:
+                queue = ReviewQueue(store, GLOMERULUS, Order.POSITION)
+                if not queue.is_batch:
+                    total = len(queue.items)
+                    return f"{total - len(queue.waiting)} of {total} glomeruli reviewed"
+            counts = [(r, n) for (kind, r), n in store.counts().items() if kind != TISSUE]
+    except RenalError:
+        return "Cannot be read"
+    done = sum(count for review, count in counts if review is not Review.UNREVIEWED)
+    return f"{done:,} of {sum(count for _, count in counts):,} objects reviewed"
