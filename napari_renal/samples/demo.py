@@ -7,7 +7,7 @@ from napari_renal.samples.kidney.biopsy import SyntheticKidney
 from napari_renal.samples.nephrin.microscope import NephrinImage, synthetic_nephrin
 
 # Rename this when a generator's output changes, so that a cached sample is made afresh.
-_EDITION = "synthetic-2"
+_EDITION = "synthetic-3"
 
 
 def demo_kidney() -> SyntheticKidney:

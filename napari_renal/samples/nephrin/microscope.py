@@ -63,7 +63,7 @@ def synthetic_nephrin(
         raise RenalError("Give blur_nm from 10 to 1000, and photons above 0 and up to 100.")
     rng = np.random.default_rng(seed)
     depth, edge_on = _capillaries(rng, size_px, coverage)
-    width_px = rng.uniform(10.9, 13.4) * (1 + 1.9 * effacement)
+    width_px = rng.uniform(10.6, 13.1) * (1 + 1.9 * effacement)
     first, process = _drape(rng, depth, edge_on, width_px, effacement)
     to_first, to_second = distance_to(first), distance_to(~first)
     to_slit = np.abs(blur(to_first - to_second + np.where(first, 0.5, -0.5), 0.8))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from numpy.random import Generator
-from scipy import fft
+from scipy import fft, ndimage
 from skimage.morphology import skeletonize
 
 from napari_renal.samples.nephrin.fields import blur, clouds, distance_to
@@ -41,7 +41,11 @@ def grow_sheet(rng: Generator, size: int, effacement: float) -> Sheet:
 
     past_first, past_second = to_first - ridge_width(), to_second - ridge_width()
     first = ((stripes > 0) | (past_first < 0)) & (past_second > 0)
-    rounded = _relax(first, (past_first < -1) | ridges[0], (past_second < -1) | ridges[1])
+    held = [(past_first < -1) | ridges[0], (past_second < -1) | ridges[1]]
+    first = _relax(first, *held)
+    held[0] |= _stalks(first, ridges[0]) & ~held[1]
+    held[1] |= _stalks(~first, ridges[1]) & ~held[0]
+    rounded = _relax(first, *held)
     first = _rooted(rounded, ridges[0])
     first = ~_rooted(~first, ridges[1])
     in_stripe = ((stripes > 0) == first) | (first != rounded) | (np.abs(across - 0.5) < 0.22)
@@ -67,8 +71,8 @@ def _headings(rng: Generator, across: np.ndarray, band: float) -> np.ndarray:
     dy, dx = np.gradient(across)
     doubled = (dx + 1j * dy) ** 2
     heading = np.arctan2(blur(doubled.imag, band / 5), blur(doubled.real, band / 5)) / 2
-    heading += rng.uniform(0.3, 0.55) * clouds(rng, len(across), 1.5 * band)
-    return heading + rng.uniform(0.1, 0.4) * clouds(rng, len(across), band / 3)
+    heading += rng.uniform(0.25, 0.48) * clouds(rng, len(across), 1.5 * band)
+    return heading + rng.uniform(0.1, 0.32) * clouds(rng, len(across), band / 3)
 
 
 def _stripes(rng: Generator, headings: np.ndarray) -> np.ndarray:
@@ -90,12 +94,23 @@ def _stripes(rng: Generator, headings: np.ndarray) -> np.ndarray:
 def _relax(first: np.ndarray, held_first: np.ndarray, held_second: np.ndarray) -> np.ndarray:
     """Let the processes press on each other, which evens their widths and rounds their tips."""
     cell = np.where(first, 1, -1).astype(np.float32)
-    for _ in range(5):
+    for _ in range(3):
         cell[held_first], cell[held_second] = 1, -1
         cell = np.tanh(
             7 * (blur(cell, 0.3 * PROCESS_WIDTH) - 0.7 * blur(cell, 0.7 * PROCESS_WIDTH))
         )
     return cell > 0
+
+
+def _stalks(cell: np.ndarray, ridges: np.ndarray) -> np.ndarray:
+    """The shortest links that join a cell's stray stripes to the rest of it."""
+    rooted = _rooted(cell, ridges)
+    distance, nearest = ndimage.distance_transform_edt(~rooted, return_indices=True)
+    strays, count = ndimage.label(cell & ~rooted)
+    stalks = np.zeros(cell.shape, np.uint8)
+    for y, x in ndimage.minimum_position(distance, strays, np.arange(count) + 1) if count else ():
+        cv2.line(stalks, (int(x), int(y)), nearest[::-1, y, x].tolist(), 1, 2)
+    return stalks > 0
 
 
 def _rooted(cell: np.ndarray, ridges: np.ndarray) -> np.ndarray:
