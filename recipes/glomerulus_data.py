@@ -15,6 +15,7 @@ EITHER = OPEN | SCLEROSED
 MEANINGS = {
     "glomeruli/cgmh": {0: BACKGROUND, 1: OPEN, 2: SCLEROSED},
     "glomeruli/he2024": {0: BACKGROUND, 1: OPEN, 2: SCLEROSED},
+    "synthetic": {0: BACKGROUND, 1: OPEN, 2: SCLEROSED},
     # These sets leave many sclerosed glomeruli without an outline.
     "glomeruli/hubmap2021": {0: BACKGROUND | SCLEROSED, 1: EITHER},
     "glomeruli/hubmap-frozen": {0: BACKGROUND | SCLEROSED, 1: EITHER},

@@ -33,7 +33,7 @@ CARD = Card(
     "kidney in four stains.",
     data=credits("nuinsseg", "monuseg", "dsb2018", "synthetic"),
     limitations=(
-        "No real PAS, silver or trichrome image has nucleus labels, so accuracy there is unmeasured.",
+        "No real PAS, silver or trichrome image has labels, so accuracy there is unmeasured.",
         "Nuclei in dense infiltrates can merge, and more so in scans coarser than 0.6 µm/px.",
     ),
 )

@@ -1,9 +1,11 @@
 """What every recipe's command line shares."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 from napari_renal.learn.loop import Step
+from napari_renal.models.model import CARD, Model
 
 
 def arguments(description: str | None) -> argparse.Namespace:
@@ -11,6 +13,13 @@ def arguments(description: str | None) -> argparse.Namespace:
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
     parser.add_argument("--out", type=Path, required=True, help="the model's folder")
     return parser.parse_args()
+
+
+def stage(folder: Path, train: Callable[[Path], None]) -> Model:
+    """Train into `folder` unless that is done, so that an interrupted recipe goes on."""
+    if not (folder / CARD).exists():
+        train(folder)
+    return Model.from_folder(folder)
 
 
 def show(step: Step) -> None:

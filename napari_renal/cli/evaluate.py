@@ -59,6 +59,6 @@ def evaluate(
     table = result.table()
     if table.empty:
         raise DataError(f"Nothing is labelled for {', '.join(loaded.card.classes)}. {remedy}")
-    typer.echo(summary(table).to_string())
+    typer.echo(summary(table).to_string(index=False))
     for path in write_evaluation(loaded, result, table, out) if out else ():
         typer.echo(f"Wrote {path}")

@@ -9,13 +9,15 @@ from napari_renal import __version__
 from napari_renal.cli.analyze import analyze
 from napari_renal.cli.demo import demo
 from napari_renal.cli.evaluate import evaluate
+from napari_renal.cli.export import export
 from napari_renal.cli.import_ import import_annotations
 from napari_renal.cli.info import backends, info
+from napari_renal.cli.measure_settings import cortex, patients
 from napari_renal.cli.view import view
 from napari_renal.errors import RenalError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (view, demo, info, analyze, evaluate, backends):
+for command in (view, demo, info, analyze, export, evaluate, patients, cortex, backends):
     app.command()(command)
 app.command("import")(import_annotations)
 

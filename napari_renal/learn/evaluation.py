@@ -66,19 +66,17 @@ class Evaluation:
                         groups[group] += tally
                 total = sum(groups.values(), Tally())
                 draws = [sum(draw, Tally()).scores() for draw in _resamples(list(groups.values()))]
+                sizes = len(groups), total.hits + total.misses
                 rows += [
-                    (label, stain, metric, value, *_interval([draw[metric] for draw in draws]))
-                    + (len(groups), total.hits + total.misses)
+                    (label, stain, metric, value, *_interval([d[metric] for d in draws]), *sizes)
                     for metric, value in total.scores().items()
                 ]
         if len({lesion for _, lesion, _ in self.namings}) > 1:
             names = sorted({group for group, _, _ in self.namings})
             by_group = [[n for n in self.namings if n[0] == name] for name in names]
             spread = [_balanced_accuracy(n for g in d for n in g) for d in _resamples(by_group)]
-            rows.append(
-                ("Lesion", ALL_STAINS, "balanced_accuracy", self.balanced_accuracy())
-                + (*_interval(spread), len(names), len(self.namings))
-            )
+            figures = self.balanced_accuracy(), *_interval(spread), len(names), len(self.namings)
+            rows.append(("Lesion", ALL_STAINS, "balanced_accuracy", *figures))
         columns = ["label", "stain", "metric", "value", "low", "high", "groups", "objects"]
         return pd.DataFrame(rows, columns=columns)
 
@@ -91,7 +89,7 @@ def predict(
     study: Study | None = None,
 ) -> Prediction:
     """Analyse the labelled part of the image in a scratch study. `study` gives prerequisites."""
-    classes = model.card.classes
+    classes, options = model.card.classes, image.options(options)
     parts = [image.complete[name] for name in classes if name in image.complete]
     parts += [item.geometry.envelope for item in image.objects if item.class_name in classes]
     models = [*(load_model(name, study) for name in model.card.requires), model]

@@ -95,6 +95,7 @@ class Card(_Part):
     tile_px: int = Field(384, ge=64, le=2048, multiple_of=32)
     margin_px: int = Field(32, ge=0)
     whole_slide: bool = False  # objects are as large as the slide, so a view is never enough
+    quantize: bool = False  # run the segmenter in 8 bits on a CPU; for plain convolutions only
     requires: tuple[Name, ...] = ()
     network: Network = Network()
     channels: tuple[Name, ...] = Field(min_length=2, max_length=MAX_CHANNELS)

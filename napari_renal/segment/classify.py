@@ -9,7 +9,7 @@ from shapely import Geometry
 from napari_renal.errors import UnreadableRegionError
 from napari_renal.models import Model
 from napari_renal.models.model import CLASSIFIER
-from napari_renal.models.runtime import load_predictor
+from napari_renal.segment.predictors import load_predictor
 from napari_renal.slides import Region, Slide
 from napari_renal.study import SlideObject
 

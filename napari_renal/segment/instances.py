@@ -30,7 +30,7 @@ def find_instances(probabilities: Probabilities, output: Output, core: Window) -
     """The objects of one class that may meet `core`, each whole."""
     grid = probabilities.grid
     planes = [probabilities.card.outputs.index(output), -1]
-    reach = output.border_px + 1 if output.border_px else 0
+    reach = output.border_px + 2 if output.border_px else 0
     margin, near = 2 * reach + 2, core.padded(reach + 1)
     window = near.padded(margin).clipped(grid.whole)
     while True:
@@ -51,7 +51,7 @@ def find_instances(probabilities: Probabilities, output: Output, core: Window) -
         window = wider
     if reach:
         probability = cv2.add(probability, border)
-        labels = _grow(labels, probability > 255 * output.threshold, reach)
+        labels = _grow(labels, probability > 255 * min(output.threshold, 0.5), reach)
     min_px = output.min_area_um2 / grid.mpp**2
     masks, confidences = [], []
     for label, (x, y, width, height, _) in zip(

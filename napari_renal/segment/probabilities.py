@@ -16,9 +16,10 @@ from napari_renal.models import Model
 from napari_renal.models.card import BORDER
 from napari_renal.models.devices import choose_device
 from napari_renal.models.model import SEGMENTER
-from napari_renal.models.runtime import core_count, load_predictor
+from napari_renal.models.runtime import core_count
 from napari_renal.segment.grid import Grid, Window
 from napari_renal.segment.options import RunOptions
+from napari_renal.segment.predictors import load_predictor
 from napari_renal.slides import Region, Slide
 
 _CACHE_BYTES = 96 << 20

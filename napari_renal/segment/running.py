@@ -11,12 +11,12 @@ from shapely import Geometry
 from napari_renal.errors import ModelError
 from napari_renal.models import Model
 from napari_renal.models.devices import choose_device
-from napari_renal.models.runtime import compile_models
 from napari_renal.segment.detection import Detector
 from napari_renal.segment.grid import Window
 from napari_renal.segment.options import Progress, RunOptions
 from napari_renal.segment.pieces import find_pieces
 from napari_renal.segment.planning import check_suited, with_prerequisites
+from napari_renal.segment.predictors import compile_models
 from napari_renal.segment.probabilities import Probabilities
 from napari_renal.slides import Modality, Region, Slide
 from napari_renal.study import Run, SlideStore, Study, polygonal

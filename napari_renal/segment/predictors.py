@@ -1,0 +1,61 @@
+"""A model ready to predict: ONNX Runtime on the CPU, PyTorch on a GPU."""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from cachetools import LRUCache, cached
+
+from napari_renal.errors import ModelError
+from napari_renal.files import cache_folder
+from napari_renal.models import Model
+from napari_renal.models.devices import choose_device
+from napari_renal.models.runtime import Predictor, onnx_predictor
+
+_GRAPH_VERSION = 2
+
+
+def load_predictor(model: Model, weights: str, device: str = "auto") -> Predictor:
+    return _load(model, weights, choose_device(device))
+
+
+@cached(
+    LRUCache(maxsize=8),
+    key=lambda model, weights, device: (model.digest, weights, device),
+    lock=threading.Lock(),
+)
+def _load(model: Model, weights: str, device: str) -> Predictor:
+    if device != "cpu":
+        from napari_renal.models.gpu import TorchPredictor
+
+        return TorchPredictor(model, weights, device)
+    compile_models([model])
+    return onnx_predictor(graph_path(model, weights))
+
+
+def graph_path(model: Model, weights: str) -> Path:
+    stem = f"{model.digest[:32]}-{Path(weights).stem}-{_GRAPH_VERSION}"
+    return cache_folder() / "graphs" / f"{stem}.onnx"
+
+
+def compile_models(models: Sequence[Model]) -> None:
+    """Convert to ONNX once, in a child process, so that the caller never loads torch."""
+    folders = [
+        str(model.folder)
+        for model in models
+        if not all(graph_path(model, file.name).exists() for file in model.weight_files)
+    ]
+    if not folders:
+        return
+    child = subprocess.run(
+        [sys.executable, "-m", "napari_renal.segment.compiler", *folders],
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
+    )
+    if child.returncode:
+        last_line = child.stderr.strip().rpartition("\n")[2]
+        raise ModelError(last_line or "Preparing the model was cut short. Try again.")
