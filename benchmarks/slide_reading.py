@@ -49,7 +49,7 @@ def main() -> None:
             steps = [0.75 * side * index for index in range(arguments.size)]
             regions = [Region(x, y, side, side) for y in steps for x in steps]
             regions = [region for region in regions if region.intersection(slide.region)]
-            slide.thumbnail(16)
+            _ = slide.modality  # judged once for a slide, from its overview
             ours, theirs = (
                 sum(cpu_ms(partial(read, region, (TILE_PX, TILE_PX))) for region in regions)
                 / len(regions)

@@ -104,7 +104,7 @@ class Channels:
                 with contextlib.suppress(UnreadableRegionError):
                     window = self.intensities(raster, rows, columns, channel=channel, z=None)
                     values.append(window[::2, ::2].ravel())
-            low, high = np.percentile(np.concatenate(values or [[0]]), [0.1, 99.9]).tolist()
+            low, high = np.percentile(np.concatenate(values) if values else 0, [0.1, 99.9]).tolist()
             ranges.append((low, high if high > low else low + 1))
         if self._interleaved:  # stretched alone, an empty colour would show its noise
             return ((0.0, max(high for _, high in ranges)),) * len(ranges)

@@ -15,6 +15,8 @@ from napari_renal.errors import UnreadableRegionError
 
 GLASS = 255
 _CACHE_BYTES = 48 * 2**20
+_CACHED_STRIP_ROWS = 1024
+_HALVED_STRIP_ROWS = 32
 
 
 class Plane(NamedTuple):
@@ -56,11 +58,21 @@ class TiledRaster(Raster):
         self.tile_height, self.tile_width = tile_shape
         self._tiles: OrderedDict[tuple[Plane, int, int], np.ndarray] = OrderedDict()
         self._cached_bytes = 0
+        # A window of a file in strips costs the full width, so a row of windows must fit.
+        self._in_strips = self.tile_width >= self.width > _CACHED_STRIP_ROWS
+        strip_bytes = self.blank(1, self.width).nbytes * _CACHED_STRIP_ROWS * self._in_strips
+        self._cache_limit_bytes = max(_CACHE_BYTES, strip_bytes)
         self._cache_lock = threading.Lock()
 
     @abstractmethod
     def decode_tile(self, plane: Plane, row: int, column: int) -> np.ndarray:
         """One tile. At the right and bottom edges it may or may not be cut to size."""
+
+    @cached_property
+    def halved(self) -> Raster:
+        if self._in_strips:  # square tiles would decode each strip again for every column
+            return HalvedRaster(self, tile_shape=(_HALVED_STRIP_ROWS, (self.width + 1) // 2))
+        return HalvedRaster(self)
 
     def tile_extent(self, row: int, column: int) -> tuple[range, range]:
         top, left = row * self.tile_height, column * self.tile_width
@@ -88,7 +100,7 @@ class TiledRaster(Raster):
             if key not in self._tiles:
                 self._tiles[key] = tile
                 self._cached_bytes += tile.nbytes
-            while self._cached_bytes > _CACHE_BYTES and len(self._tiles) > 1:
+            while self._cached_bytes > self._cache_limit_bytes and len(self._tiles) > 1:
                 self._cached_bytes -= self._tiles.popitem(last=False)[1].nbytes
         return tile
 

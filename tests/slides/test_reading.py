@@ -120,6 +120,15 @@ def test_reducing_a_flat_slide_takes_bounded_memory(tmp_path):
     assert peak < 200e6  # the picture is 432 MB
 
 
+def test_reducing_a_file_in_strips_decodes_each_strip_once(tmp_path, decoded, monkeypatch):
+    monkeypatch.setattr("napari_renal.slides.raster._CACHE_BYTES", 0)
+    pixels = np.full((4096, 4200), 9, np.uint8)
+    tifffile.imwrite(tmp_path / "strips.tif", pixels, rowsperstrip=16, compression="zstd")
+    with open_slide(tmp_path / "strips.tif") as slide:
+        assert (slide.read_channel(slide.region, (1050, 1024)) == 9).all()
+    assert len(decoded) == 4096 // 16
+
+
 def test_the_pyramid_fills_gaps_and_matches_reads(write_svs, picture):
     with open_slide(write_svs(picture, downsamples=(1, 16))) as slide:
         pyramid = slide.pyramid()

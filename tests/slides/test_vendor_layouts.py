@@ -54,9 +54,10 @@ def test_philips_empty_tiles_are_glass(tmp_path, picture):
     assert (read[128:] == pixels[128:]).all()
 
 
-def test_ventana(tmp_path, picture):
+def test_ventana_hides_its_label(tmp_path, picture):
     pixels, xmp = picture[:256, :512], [(700, 1, len(VENTANA), VENTANA, False)]
-    path = write(tmp_path / "a.bif", pixels, description="level=0 mag=40", extratags=xmp)
+    path = write(tmp_path / "a.bif", 0 * pixels, description="Label Image", extratags=xmp)
+    write(path, pixels, description="level=0 mag=40", append=True)
     with open_slide(path) as slide:
         assert (slide.format, slide.pixel_size.x_um) == ("Ventana BIF", 0.25)
         assert (slide.thumbnail(512) == pixels).all()

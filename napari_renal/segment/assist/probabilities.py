@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from napari_renal.errors import RenalError
+from napari_renal.errors import ModelError, RenalError
+from napari_renal.models import Model
 from napari_renal.segment.assist.outliner import Grid, Outliner, Prompt
+from napari_renal.segment.options import RunOptions
+from napari_renal.segment.probabilities import class_probability
 from napari_renal.slides import Region, Slide
-
-if TYPE_CHECKING:
-    from napari_renal.models import Model
-    from napari_renal.segment import RunOptions
 
 _MARGIN = 0.1  # of the view, so that an object on its edge is not cut there
 _LARGEST_VIEW_PX = 3000**2  # at the model's resolution
@@ -25,12 +22,15 @@ class ModelOutliner(Outliner):
     def __init__(
         self, slide: Slide, model: Model, class_name: str, options: RunOptions | None = None
     ) -> None:
+        if class_name not in model.card.classes:
+            raise ModelError(
+                f"The {model.name} model does not outline {class_name}. "
+                f"Choose another model, or one of: {', '.join(model.card.classes)}."
+            )
         super().__init__(slide)
         self._model, self._class_name, self._options = model, class_name, options
 
     def _study(self, view: Region) -> tuple[np.ndarray, Region]:
-        from napari_renal.segment import RunOptions, class_probability
-
         margin = _MARGIN * min(view.width, view.height)
         region = view.padded(margin).intersection(self.slide.region)
         if region is None:
@@ -39,8 +39,7 @@ class ModelOutliner(Outliner):
             area_um2 = region.width * region.height * size.area_um2
             if area_um2 / self._model.card.mpp**2 > _LARGEST_VIEW_PX:
                 raise RenalError("The view is too wide for outlining by click. Zoom in.")
-        options = self._options or RunOptions()
-        return class_probability(self.slide, self._model, self._class_name, region, options)
+        return class_probability(self.slide, self._model, self._class_name, region, self._options)
 
     def _scores(
         self, studied: tuple[np.ndarray, Region], prompt: Prompt
