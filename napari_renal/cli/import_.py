@@ -36,7 +36,8 @@ def import_annotations(
         typer.Option(
             "--map",
             metavar="THEIRS=OURS",
-            help="Rename a class, as in 'Sclerotic=Glomerulus: Global sclerosis'. Repeatable.",
+            help="Rename a class, as in 'Sclerotic=Glomerulus: Global sclerosis'. Repeatable. "
+            "* stands for every class that the study lacks.",
         ),
     ] = None,
     conflicts: Annotated[
@@ -57,6 +58,14 @@ def import_annotations(
             "By default QuPath's do.",
         ),
     ] = None,
+    complete: Annotated[
+        bool,
+        typer.Option(
+            "--complete",
+            help="The file outlines every object of its classes: mark the whole slide as reviewed "
+            "for them, and remove their other predictions.",
+        ),
+    ] = False,
     other_slide: Annotated[
         bool, typer.Option("--other-slide", help="Accept a file exported from another slide.")
     ] = False,
@@ -74,13 +83,21 @@ def import_annotations(
 
     renames = dict(map(_rename, class_map or ()))
     with ExitStack() as stack:
-        image = stack.enter_context(open_slide(slide, mpp=None if dry_run else mpp))
-        target = Study(study) if Study.exists(study) else None
-        known = target and image.fingerprint in target.setting("fingerprints", {})
-        # A slide joins the study only once its annotations have been read.
+        image = stack.enter_context(open_slide(slide, mpp=mpp))
+        # Plan in a trial study if need be, so that a dry run or a bad file changes nothing.
         trial = Study(stack.enter_context(TemporaryDirectory()), create=True)
-        store = stack.enter_context((target if target and known else trial).add(image))
-        plan = plan_import(target or trial, store, annotations, class_map=renames, cropped=cropped)
+        target = Study(study) if Study.exists(study) else trial
+        name = target.setting("fingerprints", {}).get(image.fingerprint)
+        known = name in target.slide_names
+        store = stack.enter_context(target.store(name) if known else trial.add(image))
+        plan = plan_import(
+            target,
+            store,
+            annotations,
+            class_map=renames,
+            cropped=cropped,
+            complete=complete,
+        )
         if missing is Missing.DELETE:
             plan.deleted, plan.missing = plan.deleted + plan.missing, []
         elif missing is Missing.KEEP:
@@ -97,7 +114,9 @@ def import_annotations(
             plan.study = Study(study, create=True)
             plan.store = stack.enter_context(plan.study.add(image))
         choices = conflicts or (_ask(plan.conflicts) if sys.stdin.isatty() else None)
-        if plan.apply(choices, allow_other_slide=other_slide):
+        edit = plan.apply(choices, allow_other_slide=other_slide)
+        plan.study.add(image).close()  # records --mpp, and where the slide is now
+        if edit:
             typer.echo(f"Saved in {study} as one step, which Undo in the viewer takes back.")
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from napari_renal.exchange.geojson import DETECTION_CLASSES
 from napari_renal.exchange.incoming import Incoming
@@ -24,6 +24,7 @@ class Descent:
 
 
 def trace(store: SlideStore, incoming: Sequence[Incoming]) -> Descent:
+    """Find the file's export. Objects that lost their ids get them back."""
     tokens = Counter(entry.stamp.export for entry in incoming if entry.stamp)
     if not tokens:
         return _infer(store, incoming)
@@ -37,26 +38,47 @@ def trace(store: SlideStore, incoming: Sequence[Incoming]) -> Descent:
 
 
 def _infer(store: SlideStore, incoming: Sequence[Incoming]) -> Descent:
-    """QuPath 0.4 keeps ids but not stamps. Take the oldest export that fits the file best."""
-    best, best_score = Descent(), (0, 0)
-    named = [entry for entry in incoming if entry.has_id]
-    for token in recorded_exports(store) if named else ():
+    """QuPath 0.4 drops the stamps, and 0.3 the ids too. Take the oldest export that fits best."""
+    best, best_ids, best_score = Descent(), [entry.item.id for entry in incoming], (0, 0)
+    for token in recorded_exports(store):
         held = held_by(store, token) or {}
-        shared = [entry for entry in named if entry.item.id in held]
-        score = (len(shared), sum(e.version == held[e.item.id].version for e in shared))
+        ids = _recovered_ids(incoming, held)
+        shared = [(e, held[key]) for e, key in zip(incoming, ids, strict=True) if key in held]
+        score = (len(shared), sum(entry.version == was.version for entry, was in shared))
         if score > best_score:
-            best, best_score = Descent(token, held), score
+            best, best_ids, best_score = Descent(token, held), ids, score
+    for entry, object_id in zip(incoming, best_ids, strict=True):
+        if entry.item.id != object_id:
+            entry.item = replace(entry.item, id=object_id)
     return best
 
 
-def classes_left_out(held: dict[str, Held], absent_ids: Collection[str]) -> set[str | None]:
+def _recovered_ids(incoming: Sequence[Incoming], held: dict[str, Held]) -> list[str]:
+    """An object with no id is the exported one of its class and outline, if there is one."""
+    taken = {entry.item.id for entry in incoming}
+    free = {(h.class_name, h.version.outline): key for key, h in held.items() if key not in taken}
+    return [
+        entry.item.id
+        if entry.has_id or entry.item.id in held
+        else free.pop((entry.item.class_name, entry.version.outline), entry.item.id)
+        for entry in incoming
+    ]
+
+
+def classes_left_out(
+    held: dict[str, Held], absent_ids: Collection[str], *, whole: bool
+) -> set[str | None]:
     """The classes whose absent objects may only have been left out of QuPath's export.
 
     QuPath exports all objects, annotations only, detections only or a selection, and the file does
     not say which. A few absences among many objects look like deletions; anything else does not.
+    From a file that is `whole`, only a class that went altogether is doubted: people clear the
+    nuclei to make QuPath faster.
     """
     exported = Counter(item.class_name for item in held.values())
     absent = Counter(held[key].class_name for key in absent_ids if key in held)
+    if whole:
+        return {name for name in absent if absent[name] == exported[name] > _FEW_DELETIONS}
     left_out: set[str | None] = set()
     for kind in (exported.keys() & DETECTION_CLASSES, exported.keys() - DETECTION_CLASSES):
         mostly_absent = 2 * sum(absent[n] for n in kind) >= sum(exported[n] for n in kind)

@@ -32,23 +32,27 @@ def export_geojson(
     regions: Sequence[Region] | None = None,
     cropped: bool = True,
     names: bool = True,
+    morphometry: bool = False,
 ) -> Path:
     """Write a slide's objects as a FeatureCollection that holds nothing about the slide itself.
 
     `regions` limits it to the objects that meet them, and adds a frame around each region.
     `cropped=False` suits a QuPath reader that ignores the slide's bounds.
     `names=False` leaves out the names that people typed, which may identify a patient.
+    `morphometry` adds the columns of the object table to the area that each object carries.
     """
     path = Path(path)
+    measured = _morphometry(store) if morphometry and store.pixel_size else {}
+    features = _features(study, store, regions, measured, cropped=cropped, names=names)
     with atomic_file(path) as scratch, scratch.open("w", encoding="ascii", newline="\n") as file:
         file.write('{"type":"FeatureCollection","features":[')
-        for index, feature in enumerate(_features(study, store, regions, cropped, names)):
+        for index, feature in enumerate(features):
             file.write(f"{',' if index else ''}\n{feature}")
         file.write("\n]}\n")
     return path
 
 
-def classification(label: str, color: str) -> dict[str, Any]:
+def _classification(label: str, color: str) -> dict[str, Any]:
     """QuPath refuses a class that has no colour."""
     parts = name_parts(label)
     names = {"name": parts[0]} if len(parts) == 1 else {"names": parts}
@@ -56,7 +60,13 @@ def classification(label: str, color: str) -> dict[str, Any]:
 
 
 def _features(
-    study: Study, store: SlideStore, regions: Sequence[Region] | None, cropped: bool, names: bool
+    study: Study,
+    store: SlideStore,
+    regions: Sequence[Region] | None,
+    measured: dict[str, dict[str, float]],
+    *,
+    cropped: bool,
+    names: bool,
 ) -> Iterator[str]:
     origin, pixel_size = qupath_origin(store, cropped=cropped), store.pixel_size
     frames = [shapely.box(*region.bounds) for region in regions or ()]
@@ -66,7 +76,7 @@ def _features(
     token = record_export(store, objects, held)
     parents = find_parents(objects)
     color = cache(study.color)
-    classify = cache(classification)
+    classify = cache(_classification)
     for item, outline, version in zip(objects, outlines, held, strict=True):
         properties: dict[str, Any] = {
             "objectType": "detection" if item.class_name in DETECTION_CLASSES else "annotation"
@@ -77,12 +87,13 @@ def _features(
             properties["classification"] = classify(item.label, color(item.class_name, item.lesion))
         if item.class_name in _LOCKED_CLASSES:
             properties["isLocked"] = True
-        properties["measurements"] = _measurements(item, pixel_size)
+        properties["measurements"] = _measurements(item, pixel_size, measured.get(item.id, {}))
         metadata = {
             STAMP_KEY: str(Stamp(token, version, cropped)),
             "review": item.review.value,
             "origin": item.origin.value,
             "parent": parents[item.id].id if item.id in parents else None,
+            "lesion confidence": _text(item.lesion_confidence),
             "excluded": "true" if item.excluded else None,
             "name withheld": "true" if item.name and not names else None,
         }
@@ -93,7 +104,7 @@ def _features(
             frame,
             {
                 "objectType": "annotation",
-                "classification": classification(TO_CORRECT, FRAME_COLOR),
+                "classification": _classification(TO_CORRECT, FRAME_COLOR),
                 "isLocked": True,
             },
         )
@@ -107,15 +118,28 @@ def _meeting(store: SlideStore, regions: Sequence[Region]) -> list[SlideObject]:
     return list(found.values())
 
 
-def _measurements(item: SlideObject, pixel_size: PixelSize | None) -> dict[str, float]:
+def _morphometry(store: SlideStore) -> dict[str, dict[str, float]]:
+    from napari_renal.measure import measure_objects
+
+    table = measure_objects(store).set_index("id").select_dtypes("number")
+    return table.drop(columns=["confidence", "lesion_confidence"], errors="ignore").to_dict("index")
+
+
+def _measurements(
+    item: SlideObject, pixel_size: PixelSize | None, measured: dict[str, float]
+) -> dict[str, float]:
     values = {"Confidence": item.confidence, "Lesion confidence": item.lesion_confidence}
     if pixel_size and item.geometry.area:
         values["area_um2"] = item.geometry.area * pixel_size.area_um2
     return {
         name: round(value, 4)
-        for name, value in values.items()
+        for name, value in (values | measured).items()
         if value is not None and math.isfinite(value)
     }
+
+
+def _text(number: float | None) -> str | None:
+    return None if number is None else f"{number:.4f}"
 
 
 def _feature(outline: shapely.Geometry, properties: dict[str, Any], object_id: str = "") -> str:

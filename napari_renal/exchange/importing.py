@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -14,10 +14,11 @@ from napari_renal.errors import DataError
 from napari_renal.exchange.descent import Descent, classes_left_out, trace
 from napari_renal.exchange.frame import qupath_origin
 from napari_renal.exchange.incoming import file_is_cropped, prepare
-from napari_renal.exchange.lineage import arrivals, record_arrivals
+from napari_renal.exchange.lineage import Source, arrivals
 from napari_renal.exchange.matching import IMPORT_PREFIX, Conflict, Matcher
 from napari_renal.exchange.names import REVIEWED, ClassNames
 from napari_renal.exchange.readers import ANNOTATION_SUFFIXES, read_annotations
+from napari_renal.exchange.vouching import vouched_for, whole_slide_regions
 from napari_renal.study import Edit, Role, SlideObject, SlideStore, Study
 from napari_renal.study.classes import OTHER_COLOR
 from napari_renal.study.precedence import displaced
@@ -25,6 +26,7 @@ from napari_renal.study.precedence import displaced
 __all__ = ["ANNOTATION_SUFFIXES", "Conflict", "ImportPlan", "Side", "plan_import"]
 
 _LISTED = 10
+_Pair = tuple[SlideObject | None, SlideObject | None]  # what leaves the study, and what enters it
 
 
 class Side(StrEnum):
@@ -40,7 +42,7 @@ class ImportPlan:
 
     study: Study
     store: SlideStore
-    source: str
+    source: Source
     read: int  # the number of objects in the file
     unchanged: int
     added: list[SlideObject]
@@ -52,16 +54,17 @@ class ImportPlan:
     other_slide: bool  # whether the file was exported from another slide
     warnings: list[str]
     _colors: dict[str, str] = field(repr=False)
-    _predictions: list[SlideObject] = field(repr=False)
+    _objects: list[SlideObject] = field(repr=False)
     _token: str | None = field(repr=False)
+    _disowned: list[SlideObject] = field(repr=False)  # predictions that a complete file lacks
 
     @property
     def replaced(self) -> list[SlideObject]:
-        """Untouched predictions that give way to an outline of the same thing in the file."""
-        return self._displaced([*self.changed, *((None, item) for item in self.added)])
+        """Untouched predictions that give way to the file's outlines."""
+        return self._displaced(self._pairs(delete_missing=None))
 
     def summary(self) -> str:
-        lines = [f"{self.source} holds {self.read:,} object{'' if self.read == 1 else 's'}."]
+        lines = [f"{self.source.name} holds {self.read:,} object{'' if self.read == 1 else 's'}."]
         for title, objects in (
             ("Added", self.added),
             ("Changed", [theirs for _, theirs in self.changed]),
@@ -96,22 +99,34 @@ class ImportPlan:
         """
         if self.other_slide and not allow_other_slide:
             raise DataError(
-                f"{self.source} was exported from another slide, so nothing was imported. If "
-                "it is a converted copy of this one, allow it (--other-slide on the command line)."
+                f"{self.source.name} was exported from another slide, so nothing was imported. "
+                "If that is a converted copy of this one, allow it (--other-slide on the command "
+                "line)."
             )
-        pairs: list[tuple[SlideObject | None, SlideObject | None]] = [*self.changed]
-        pairs += [(None, item) for item in self.added]
-        pairs += [(item, None) for item in self.deleted if delete_missing is not False]
-        pairs += [(item, None) for item in self.missing if delete_missing]
+        pairs = self._pairs(delete_missing)
         pairs += [(c.ours, c.theirs) for c in self._won_by_file(conflicts)]
-        before = [ours for ours, _ in pairs if ours] + self._displaced(pairs)
-        after = [theirs for _, theirs in pairs if theirs]
-        edit = self.store.journal.apply(IMPORT_PREFIX + self.source, before=before, after=after)
-        for name in sorted(self._colors.keys() & {item.class_name for item in after}):
+        before = {item.id: item for item in self._displaced(pairs)}
+        before |= {ours.id: ours for ours, _ in pairs if ours}
+        after = {theirs.id: theirs for _, theirs in pairs if theirs}
+        regions = [item for item in after.values() if item.role is Role.REVIEWED_REGION]
+        staying = {item.id: item for item in self._objects if item.id not in before}
+        for key in vouched_for([*staying.values(), *after.values()], regions):
+            if key in staying:
+                before[key] = after[key] = staying[key]
+            after[key] = after[key].accepted()
+        edit = self.store.journal.apply(
+            IMPORT_PREFIX + self.source.name, before=before.values(), after=after.values()
+        )
+        for name in sorted(self._colors.keys() & {item.class_name for item in after.values()}):
             self.study.add_class(name, self._colors[name])
-        if self._token and self.added:
-            record_arrivals(self.store, self._token, self.source, (o.id for o in self.added))
+        if edit:
+            self.source.record(self.store, self._token, (item.id for item in self.added))
         return edit
+
+    def _pairs(self, delete_missing: bool | None) -> list[_Pair]:
+        pairs: list[_Pair] = [*self.changed, *((None, item) for item in self.added)]
+        pairs += [(item, None) for item in self.deleted if delete_missing is not False]
+        return pairs + [(item, None) for item in self.missing if delete_missing]
 
     def _won_by_file(self, choice: str | Mapping[str, str] | None) -> list[Conflict]:
         sides = [
@@ -119,20 +134,23 @@ class ImportPlan:
         ]
         if unsettled := sum(side not in tuple(Side) for side in sides):
             raise DataError(
-                f"Both the study and {self.source} changed {unsettled:,} of the objects, so nothing "
-                "was imported. Choose whose version to keep (--conflicts study or --conflicts file "
-                "on the command line)."
+                f"The study and {self.source.name} disagree on {unsettled:,} of the objects, so "
+                "nothing was imported. Choose whose version to keep (--conflicts study or "
+                "--conflicts file on the command line)."
             )
         return [c for c, side in zip(self.conflicts, sides, strict=True) if side == Side.FILE]
 
-    def _displaced(
-        self, pairs: Sequence[tuple[SlideObject | None, SlideObject | None]]
-    ) -> list[SlideObject]:
-        handled = {ours.id for ours, _ in pairs if ours} | {item.id for item in self.deleted}
-        outlines = [theirs for _, theirs in pairs if theirs and theirs.role is Role.STRUCTURE]
+    def _displaced(self, pairs: Sequence[_Pair]) -> list[SlideObject]:
+        outlines = [
+            theirs
+            for ours, theirs in pairs
+            if theirs and theirs.role is Role.STRUCTURE and not _in_place(ours, theirs)
+        ]
         classes = {item.class_name for item in outlines}
-        candidates = [p for p in self._predictions if p.class_name in classes]
-        return displaced([p for p in candidates if p.id not in handled], outlines)
+        candidates = [o for o in self._objects if o.is_prediction and o.class_name in classes]
+        found = {item.id: item for item in (*displaced(candidates, outlines), *self._disowned)}
+        handled = {ours.id for ours, _ in pairs if ours}
+        return [item for item in found.values() if item.id not in handled]
 
 
 def plan_import(
@@ -142,23 +160,30 @@ def plan_import(
     *,
     class_map: Mapping[str, str | None] | None = None,
     cropped: bool | None = None,
+    complete: bool = False,
 ) -> ImportPlan:
     """Read an annotation file or a QuPath project, and compare it with the slide's objects.
 
     `class_map` turns the file's class names into the study's, such as "Glomerulus: Crescent".
     `cropped` says whether its coordinates start at the slide's bounds; by default QuPath's do.
+    `complete` vouches that it outlines every object of its classes: the slide counts as reviewed
+    for them, and their other predictions go.
     """
     path = Path(path)
     found = read_annotations(path, store)
-    source = found.source or path.name
+    source = Source.of(store, path, found.source or path.name)
     origin = qupath_origin(store, cropped=file_is_cropped(found) if cropped is None else cropped)
     names = ClassNames(study.classes, class_map or {})
     incoming = prepare(found, origin, names)
     descent = trace(store, incoming)
-    matcher = Matcher(store, origin, source, descent.held)
-    matcher.match(incoming)
-    deleted, missing = _absences(matcher, descent, store, source, complete=found.complete)
+    matcher = Matcher(store, origin, source.name, descent.held)
+    matcher.match(incoming, whole=found.whole)
+    deleted, missing = _absences(matcher, descent, store, whole=found.whole)
     changes = matcher.changes
+    outlines = [entry.item for entry in incoming if entry.item.role is Role.STRUCTURE]
+    vouched = {o.class_name for o in outlines if complete and o.class_name and o.geometry.area}
+    predictions = [o for o in matcher.objects if o.is_prediction and o.class_name in vouched]
+    confirmed = {item.id for item in displaced(predictions, outlines)} if predictions else set()
 
     new = [entry for entry in incoming if names.is_new(entry.item.class_name)]
     warnings = [f"{text}: {count:,}" for text, count in (found.remarks + changes.remarks).items()]
@@ -170,7 +195,7 @@ def plan_import(
         source,
         read=len(found.annotations),
         unchanged=changes.unchanged,
-        added=changes.added,
+        added=changes.added + whole_slide_regions(store, vouched),
         changed=changes.changed,
         deleted=deleted,
         missing=missing,
@@ -179,24 +204,26 @@ def plan_import(
         other_slide=descent.other_slide,
         warnings=warnings,
         _colors={str(entry.item.class_name): entry.color or OTHER_COLOR for entry in new},
-        _predictions=[item for item in matcher.present.values() if item.is_prediction],
+        _objects=matcher.objects,
+        _disowned=[item for item in predictions if item.id not in confirmed],
         _token=descent.token,
     )
 
 
 def _absences(
-    matcher: Matcher, descent: Descent, store: SlideStore, source: str, *, complete: bool
+    matcher: Matcher, descent: Descent, store: SlideStore, *, whole: bool
 ) -> tuple[list[SlideObject], list[SlideObject]]:
     """Exported objects that the file lacks: those surely deleted, and those perhaps left out."""
     if descent.token is None:
         return [], []
-    once_held = dict.fromkeys([*descent.held, *arrivals(store, descent.token, source)])
-    absent = [key for key in once_held if key not in matcher.claimed]
-    doubted = set() if complete else classes_left_out(descent.held, absent)
+    arrived = [key for name in matcher.sources for key in arrivals(store, descent.token, name)]
+    absent = [key for key in dict.fromkeys([*descent.held, *arrived]) if key not in matcher.claimed]
+    doubted = classes_left_out(descent.held, absent, whole=whole)
     missing = []
     for key in absent:
         held = descent.held.get(key)
-        if descent.proven and not (held.class_name in doubted if held else doubted):
+        is_deleted = held.class_name not in doubted if held else matcher.continues and not doubted
+        if descent.proven and is_deleted:
             matcher.match_absent(key)
         elif key in matcher.present:
             missing.append(matcher.present[key])
@@ -223,10 +250,17 @@ def _doubts(descent: Descent, store: SlideStore, objects: Sequence[SlideObject])
     return doubts
 
 
+def _in_place(ours: SlideObject | None, theirs: SlideObject) -> bool:
+    return ours is not None and (ours.geometry, ours.class_name) == (
+        theirs.geometry,
+        theirs.class_name,
+    )
+
+
 def _label(item: SlideObject) -> str:
     return item.label if item.role is Role.STRUCTURE else f"{REVIEWED}: {item.label}"
 
 
 def _tally(counts: Counter[str]) -> str:
-    listed: Iterable[str] = (f"{count:,} {name}" for name, count in counts.most_common(_LISTED))
+    listed = (f"{count:,} {name}" for name, count in counts.most_common(_LISTED))
     return ", ".join(listed) + (", …" if len(counts) > _LISTED else "")

@@ -1,8 +1,9 @@
 """A file's annotations as objects of the study: its coordinates, its classes, stable ids."""
 
+import re
 import uuid
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from napari_renal.exchange.frame import Offset, outline_digests, shifted, to_qupath
 from napari_renal.exchange.lineage import STAMP_KEY, Stamp, Version, labels_digest
@@ -26,24 +27,17 @@ class Incoming:
 
 def file_is_cropped(found: AnnotationFile) -> bool:
     """Whether the file's coordinates start at the slide's bounds."""
-    if not found.from_qupath or found.cropped is not None:
-        return bool(found.cropped)
     stamps = (Stamp.parse(annotation.metadata.get(STAMP_KEY)) for annotation in found.annotations)
-    return next((stamp.cropped for stamp in stamps if stamp), True)
+    assumed = found.from_qupath if found.cropped is None else found.cropped
+    return next((stamp.cropped for stamp in stamps if stamp), assumed)
 
 
 def prepare(found: AnnotationFile, origin: Offset, names: ClassNames) -> list[Incoming]:
-    frame_key = name_key(TO_CORRECT)
-    frames = {
-        label
-        for label in {a.label for a in found.annotations}
-        if name_key(label or "") == frame_key
-    }
+    labels = {annotation.label for annotation in found.annotations}
+    frames = {label for label in labels if label and name_key(label) == name_key(TO_CORRECT)}
     annotations = [a for a in found.annotations if a.label not in frames]
-    if len(annotations) < len(found.annotations):
-        found.remarks["Left out, as frames of regions not marked as reviewed"] += len(
-            found.annotations
-        ) - len(annotations)
+    if left_out := len(found.annotations) - len(annotations):
+        found.remarks["Left out, as frames of regions not marked as reviewed"] = left_out
     outlines = [
         outline if outline.is_valid else polygonal(outline)
         for outline in shifted([a.geometry for a in annotations], origin)
@@ -58,7 +52,7 @@ def prepare(found: AnnotationFile, origin: Offset, names: ClassNames) -> list[In
         if seen[object_id] > 1:
             found.remarks["Kept, though they repeat another object's id or outline"] += 1
             object_id, stamp = _derived_id(f"{object_id} {seen[object_id]}"), None
-        role, label = _role(annotation.label)
+        role, label = _role(annotation)
         item = SlideObject(
             outline,
             *names.resolve(label),
@@ -71,6 +65,9 @@ def prepare(found: AnnotationFile, origin: Offset, names: ClassNames) -> list[In
         )
         withheld = "name withheld" in annotation.metadata and not annotation.name
         version = Version(digest, labels_digest(item))
+        if stamp and (withheld or stamp.version.labels == version.labels):
+            # The lesion is still the model's word, and must not pass for a person's.
+            item = replace(item, lesion_confidence=_lesion_confidence(annotation))
         incoming.append(
             Incoming(item, version, stamp, bool(annotation.id), withheld, annotation.color)
         )
@@ -81,12 +78,18 @@ def _derived_id(content: str) -> str:
     return str(uuid.uuid5(_ID_NAMESPACE, content))
 
 
-def _role(label: str | None) -> tuple[Role, str | None]:
-    if label and ":" in label:
+def _role(annotation: Annotation) -> tuple[Role, str | None]:
+    label = annotation.label
+    if label and ":" in label and annotation.geometry.area:
         first, *rest = name_parts(label) or [""]
         if rest and name_key(first) == name_key(REVIEWED):
             return Role.REVIEWED_REGION, ": ".join(rest)
     return Role.STRUCTURE, label
+
+
+def _lesion_confidence(annotation: Annotation) -> float | None:
+    text = str(annotation.metadata.get("lesion confidence"))
+    return float(text) if re.fullmatch(r"[01]\.[0-9]+", text) else None
 
 
 def _review(annotation: Annotation) -> Review:

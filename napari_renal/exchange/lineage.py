@@ -7,13 +7,16 @@ The list of all that an export held, which only deletions need, is a note of the
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
 import re
+import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from napari_renal.errors import StudyError
@@ -24,6 +27,7 @@ from napari_renal.study import Review, SlideObject, SlideStore
 STAMP_KEY = "napari-renal"
 _STAMP = re.compile(r"([0-9a-f]{16})-([0-9a-f]{12})-([0-9a-f]{8})-(cropped|whole)")
 _EXPORTS = "exports"
+_SOURCES = "import sources"
 
 
 class Version(NamedTuple):
@@ -105,17 +109,40 @@ def recorded_exports(store: SlideStore) -> list[str]:
     return store.note(_EXPORTS, [])
 
 
+def slide_token(store: SlideStore) -> str:
+    """A mark by which `is_of_slide` knows the slide, and which tells nothing about it."""
+    return _token(secrets.token_hex(5), store)
+
+
 def is_of_slide(token: str, store: SlideStore) -> bool:
     return token == _token(token[:10], store)
 
 
-def arrivals(store: SlideStore, token: str, source: str) -> list[str]:
-    """Ids of the objects that earlier imports of this source added to the export."""
-    return store.note(f"arrivals {token} {source}", [])
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A file that is imported, perhaps round after round."""
+
+    name: str  # "a.geojson", and "a.geojson (2)" for a namesake in another folder
+    place: str
+
+    @classmethod
+    def of(cls, store: SlideStore, path: Path, name: str) -> Source:
+        known = store.note(_SOURCES, {})
+        path = path.resolve()
+        place = _digest(ascii(str(path.parent if path.suffix == ".qpproj" else path)), 16)
+        names = itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2)))
+        return cls(known.get(place) or next(n for n in names if n not in known.values()), place)
+
+    def record(self, store: SlideStore, token: str | None, added_ids: Iterable[str]) -> None:
+        store.set_note(_SOURCES, store.note(_SOURCES, {}) | {self.place: self.name})
+        if token:
+            ids = sorted({*arrivals(store, token, self.name), *added_ids})
+            store.set_note(f"arrivals {token} {self.name}", ids)
 
 
-def record_arrivals(store: SlideStore, token: str, source: str, ids: Iterable[str]) -> None:
-    store.set_note(f"arrivals {token} {source}", sorted({*arrivals(store, token, source), *ids}))
+def arrivals(store: SlideStore, token: str, source_name: str) -> list[str]:
+    """Ids of the objects that earlier imports of a source added to an export."""
+    return store.note(f"arrivals {token} {source_name}", [])
 
 
 def _token(content: str, store: SlideStore) -> str:

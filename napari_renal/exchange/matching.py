@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import shapely
 
@@ -16,6 +17,7 @@ from napari_renal.study.precedence import same_thing
 
 IMPORT_PREFIX = "Import "
 _SAME_OBJECT_IOU = 0.5
+_EVIDENCE_OBJECTS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,17 +56,20 @@ class Matcher:
 
     def __init__(self, store: SlideStore, origin: Offset, source: str, held: dict[str, Held]):
         self.changes = Changes()
-        self._store, self._origin, self._held = store, origin, held
-        self._description = IMPORT_PREFIX + source
-        objects = [*store.objects(), *store.reviewed_regions()]
-        self.present = {item.id: item for item in objects}
-        self._versions = dict(zip(self.present, versions(objects, origin), strict=True))
-        self._objects = objects
-        self._tree = shapely.STRtree([item.geometry for item in objects])
+        self.objects = [*store.objects(), *store.reviewed_regions()]
+        self.present = {item.id: item for item in self.objects}
         self.claimed: set[str] = set()
+        self.sources = {source}  # the earlier imports that this file continues
+        self.continues = False  # whether that is certain, rather than guessed from its path
+        self._store, self._origin, self._held = store, origin, held
+        self._versions = dict(zip(self.present, versions(self.objects, origin), strict=True))
+        self._tree = shapely.STRtree([item.geometry for item in self.objects])
 
-    def match(self, incoming: Sequence[Incoming]) -> None:
+    def match(self, incoming: Sequence[Incoming], *, whole: bool) -> None:
         self.claimed = {entry.item.id for entry in incoming}
+        repeated = self._repeated_sources(incoming)
+        self.sources |= repeated
+        self.continues = whole or bool(repeated)
         for entry in incoming:
             self._match(entry)
 
@@ -85,10 +90,28 @@ class Matcher:
             verb = "accepted" if accepted_here else "edited"
             self.changes.conflicts.append(Conflict(ours, None, f"{verb} here, deleted in the file"))
 
+    def _repeated_sources(self, incoming: Sequence[Incoming]) -> set[str]:
+        """A file that repeats an outline which an import brought is a later round of that file."""
+        repeats = (
+            entry.item.id
+            for entry in incoming
+            if entry.version == self._versions.get(entry.item.id)
+            and entry.version.outline != getattr(self._base(entry), "outline", None)
+        )
+        return {
+            edit.description.removeprefix(IMPORT_PREFIX)
+            for object_id in islice(repeats, _EVIDENCE_OBJECTS)
+            for edit in self._store.journal.history(object_id)[-1:]
+            if edit.description.startswith(IMPORT_PREFIX)
+        }
+
+    def _base(self, entry: Incoming) -> Version | None:
+        known = self._held.get(entry.item.id) or entry.stamp
+        return known.version if known else None
+
     def _match(self, entry: Incoming) -> None:
         object_id = entry.item.id
-        ours, held = self.present.get(object_id), self._held.get(object_id)
-        base = held.version if held else entry.stamp.version if entry.stamp else None
+        ours, base = self.present.get(object_id), self._base(entry)
         if ours and entry.name_withheld:
             entry.item = replace(entry.item, name=ours.name)
             entry.version = entry.version._replace(labels=labels_digest(entry.item))
@@ -96,8 +119,12 @@ class Matcher:
             self.changes.unchanged += 1
             return
         latest, earlier = self._follow(object_id, base)
+        if latest is None and ours and entry.has_id and self._is_as_imported(ours):
+            latest = self._versions[object_id]  # never exported, so only the file has moved on
         if ours is None and not earlier:
-            self._match_unknown(entry, untouched=entry.version == base, exported=held is not None)
+            self._match_unknown(
+                entry, untouched=entry.version == base, exported=object_id in self._held
+            )
         elif entry.version == latest or (
             latest != self._versions.get(object_id)
             and any(self._is_same(entry, item, version) for item, version in earlier)
@@ -108,6 +135,9 @@ class Matcher:
             self.changes.conflicts.append(
                 Conflict(None, theirs, "deleted here, edited in the file")
             )
+        elif entry.version == base and not self.continues:
+            reason = "corrected by an earlier import, but not in this file"
+            self.changes.conflicts.append(Conflict(ours, self._updated(ours, entry), reason))
         elif self._versions[object_id] == latest:
             self.changes.changed.append((ours, self._updated(ours, entry)))
         else:
@@ -146,7 +176,7 @@ class Matcher:
 
     def _rivals(self, theirs: SlideObject) -> list[SlideObject]:
         """Objects of its class that outline the same thing and have no counterpart in the file."""
-        near = (self._objects[index] for index in self._tree.query(theirs.geometry))
+        near = (self.objects[index] for index in self._tree.query(theirs.geometry))
         return [
             ours
             for ours in near
@@ -162,8 +192,9 @@ class Matcher:
         self, object_id: str, base: Version | None
     ) -> tuple[Version | None, list[tuple[SlideObject, Version]]]:
         """The version that the file is last known to have held, and the study's since `base`."""
+        descriptions = {IMPORT_PREFIX + source for source in self.sources}
         steps = [
-            (item, side is edit.after and edit.description == self._description)
+            (item, side is edit.after and edit.description in descriptions)
             for edit in self._store.journal.history(object_id)
             for side in (edit.before, edit.after)
             for item in side
@@ -175,6 +206,10 @@ class Matcher:
         imported = [found[i] for i in range(start, len(steps)) if steps[i][1]]
         earlier = [(steps[i][0], found[i]) for i in range(start, len(steps))]
         return imported[-1] if imported else base, earlier
+
+    def _is_as_imported(self, item: SlideObject) -> bool:
+        history = self._store.journal.history(item.id)
+        return bool(history) and all(e.description.startswith(IMPORT_PREFIX) for e in history)
 
     def _is_same(self, entry: Incoming, item: SlideObject, version: Version | None = None) -> bool:
         version = version or self._versions[item.id]

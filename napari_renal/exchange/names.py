@@ -1,11 +1,13 @@
 """Class names: QuPath's derived classes, and matching other programs' names to the study's."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 
 from napari_renal.study.classes import LESIONS
 
 UNCLASSIFIED = "Unclassified"
+ANY_OTHER = "*"  # in a class map: every name that the study lacks, and no name
 # Frames in a QuPath project. "Reviewed: Tubule" vouches for every tubule inside it.
 TO_CORRECT = "Region to correct"
 REVIEWED = "Reviewed"
@@ -19,10 +21,8 @@ def name_parts(label: str) -> list[str]:
 
 def name_key(label: str) -> str:
     """What is left of a name without its letter case, spaces, hyphens and underscores."""
-    folded = ":".join(name_parts(label)).casefold()
-    return folded.replace(" ", "").replace("_", "").replace("-", "").replace("−", "") + (
-        "-" if folded.endswith(("-", "−")) else ""  # CD3- is not CD3
-    )
+    # A final hyphen stays, since CD3- is not CD3.
+    return re.sub(r"[ _]|-(?=\w| )", "", ":".join(name_parts(label)).casefold())
 
 
 class ClassNames:
@@ -55,6 +55,10 @@ class ClassNames:
             if (key := name_key(source)) in self._map:
                 self._unused.pop(key, None)
                 return (name_parts(self._map[key] or "") or [UNCLASSIFIED]) + rest
+        is_known = {name_key(label), name_key(parts[0])} & self._known
+        if ANY_OTHER in self._map and not is_known:
+            self._unused.pop(ANY_OTHER, None)
+            return name_parts(self._map[ANY_OTHER] or "") or [UNCLASSIFIED]
         return parts
 
     def _resolve(self, parts: list[str]) -> tuple[str | None, str | None]:

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 import shapely
 import tifffile
+from shapely import affinity
 
 from napari_renal.exchange.geojson import export_geojson
 from napari_renal.exchange.importing import plan_import
 from napari_renal.slides import open_slide
-from napari_renal.study import Origin, Review, SlideObject, Study
+from napari_renal.study import Origin, Review, SlideObject, Study, polygonal
 
 
 class Bench:
@@ -91,3 +92,50 @@ def make_bench(tmp_path):
 @pytest.fixture
 def bench(make_bench):
     return make_bench()
+
+
+@pytest.fixture
+def bounded_bench(make_bench, tmp_path):
+    """A synthetic Leica SCN slide whose scanned area starts at (32752, 109084), with a red spot."""
+    pixels = np.full((768, 1024, 3), 230, np.uint8)
+    pixels[90:110, 290:310] = (255, 0, 0)
+    description = f"""<?xml version="1.0"?>
+    <scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">
+      <collection name="MARKER" sizeX="{50_000 * 500}" sizeY="{150_000 * 500}">
+        <barcode>TUFSS0VS</barcode>
+        <image name="MARKER">
+          <creationDate>2020-01-01T00:00:00.00Z</creationDate>
+          <device model="Leica SCN400" version="1"/>
+          <pixels sizeX="1024" sizeY="768">
+            <dimension sizeX="1024" sizeY="768" r="0" ifd="0"/>
+          </pixels>
+          <view sizeX="512000" sizeY="384000" offsetX="{32752 * 500}" offsetY="{109084 * 500}"/>
+          <scanSettings>
+            <objectiveSettings><objective>20</objective></objectiveSettings>
+            <illuminationSettings>
+              <numericalAperture>0.4</numericalAperture>
+              <illuminationSource>brightfield</illuminationSource>
+            </illuminationSettings>
+          </scanSettings>
+        </image>
+      </collection>
+    </scn>"""
+    path = tmp_path / "MARKER folder é" / "MARKER.scn"
+    path.parent.mkdir()
+    tifffile.imwrite(
+        path, pixels, tile=(256, 256), compression="zlib", description=description, metadata=None
+    )
+    return make_bench(slide_path=path)
+
+
+@pytest.fixture
+def ragged_outlines():
+    """Outlines of random masks, with diagonal contacts, single pixels, thin necks and slivers."""
+    random = np.random.default_rng(0)
+    outlines = []
+    for scale in (1, 0.3337, 0.013, 0.004) * 8:
+        rows, columns = np.nonzero(random.random((7, 7)) < 0.55)
+        outline = shapely.union_all(shapely.box(columns, rows, columns + 1, rows + 1))
+        outline = affinity.scale(affinity.rotate(outline, random.choice([0, 31])), scale, scale)
+        outlines.append(polygonal(affinity.translate(outline, *random.uniform(20, 700, 2))))
+    return outlines

@@ -109,18 +109,20 @@ def test_edits_on_both_sides_wait_for_a_choice(bench, glomeruli, side):
         assert not after.keys() & {deleted_there.id, accepted_here.id}
 
 
-def test_further_rounds_on_the_same_file_follow_on(bench, glomeruli):
+@pytest.mark.parametrize("name", ["edited.geojson", "round 2.geojson"])
+def test_further_rounds_follow_on(bench, glomeruli, name):
     original = bench.export()
     features, new_id = copy.deepcopy(original), str(uuid.uuid4())
     reshape(features, glomeruli[0])
     features[glomeruli[1].id]["properties"]["classification"] = SCLEROSED
     features[new_id] = bench.feature(bench.disc(300, 600), "Artery", id=new_id)
+    reshape(features, glomeruli[2])
     bench.plan(features).apply()
 
     outline = reshape(features, glomeruli[0], 9)
     features[glomeruli[1].id] = original[glomeruli[1].id]
     del features[new_id]
-    bench.plan(features).apply()
+    bench.plan(features, name).apply()
     after = bench.objects()
     assert after[glomeruli[0].id].geometry == outline
     assert after[glomeruli[1].id].lesion == "No lesion"
@@ -133,12 +135,60 @@ def test_a_second_reviewer_does_not_overwrite_the_first(bench, glomeruli):
     reshape(first, glomeruli[0])
     reshape(first, glomeruli[1])
     reshape(second, glomeruli[0], 9)
-    bench.plan(first, "first.geojson").apply()
-    plan = bench.plan(second, "second.geojson")
+    (bench.folder / "second").mkdir()
+    bench.plan(first, "slide.geojson").apply()
+    plan = bench.plan(second, "second/slide.geojson")
     assert ([c.id for c in plan.conflicts], plan.changed) == ([glomeruli[0].id], [])
 
 
-def test_the_unedited_export_under_the_same_name_undoes_nothing_done_here(bench, glomeruli):
+def test_an_older_copy_put_in_the_files_place_takes_nothing_back(bench, glomeruli):
+    original = bench.export()
+    features, new_id = copy.deepcopy(original), str(uuid.uuid4())
+    reshape(features, glomeruli[0])
+    features[new_id] = bench.feature(bench.disc(300, 600), "Artery", id=new_id)
+    bench.plan(features).apply()
+    plan = bench.plan(original)
+    assert [conflict.id for conflict in plan.conflicts] == [glomeruli[0].id]
+    assert plan.apply("study") is None
+
+
+def test_a_foreign_file_with_ids_can_be_updated_under_another_name(bench):
+    key = str(uuid.uuid4())
+    bench.plan([bench.feature(bench.disc(50, 50), "Artery", id=key)], "a.json").apply()
+    bench.plan([bench.feature(bench.disc(55, 50), "Artery", id=key)], "b.json").apply()
+    assert [item.geometry for item in bench.objects().values()] == [bench.disc(55, 50)]
+
+
+def test_a_complete_file_leaves_only_its_own_objects_of_its_classes(bench, glomeruli):
+    before = bench.objects()
+    features = [bench.feature(item.geometry.buffer(1), "glomerulus") for item in glomeruli[:3]]
+    plan = bench.plan(features, complete=True)
+    assert len(plan.replaced) == 10
+    plan.apply()
+    assert bench.store.counts() == {
+        ("Glomerulus", Review.ACCEPTED): 3,
+        ("Nucleus", Review.UNREVIEWED): 6,
+        ("Tissue", Review.UNREVIEWED): 1,
+    }
+    assert [r.geometry.area for r in bench.store.reviewed_regions()] == [800 * 1000]
+    assert bench.plan(features, complete=True).apply() is None
+    bench.store.journal.undo()
+    assert (bench.objects(), bench.store.reviewed_regions()) == (before, [])
+
+
+def test_a_models_lesion_does_not_come_back_as_a_persons(bench, make_bench):
+    shapes = [bench.disc(50, 50), bench.disc(150, 50)]
+    kept, judged = bench.predict(shapes, lesion="No lesion", lesion_confidence=0.75)
+    features = bench.export()
+    reshape(features, kept)
+    features[judged.id]["properties"]["classification"] = SCLEROSED
+    for target in (bench, make_bench()):
+        target.plan(features).apply()
+        confidences = {key: item.lesion_confidence for key, item in target.objects().items()}
+        assert confidences == {kept.id: 0.75, judged.id: None}
+
+
+def test_a_second_import_undoes_nothing_done_here_since(bench, glomeruli):
     features = bench.export()
     reshape(features, glomeruli[0])
     bench.plan(features).apply()
@@ -200,7 +250,9 @@ def test_an_export_of_regions_answers_only_for_them(bench, glomeruli):
     bench.plan(features).apply()
     (region,) = bench.store.reviewed_regions("Glomerulus")
     assert (region.role, region.geometry.bounds) == (Role.REVIEWED_REGION, (0, 50, 420, 150))
-    assert len(bench.store.objects(classes=["Glomerulus"])) == 9
+    counts = bench.store.counts()
+    assert counts["Glomerulus", Review.ACCEPTED] == 4
+    assert counts["Glomerulus", Review.UNREVIEWED] == 5
     assert bench.plan(features).apply() is None
 
 

@@ -9,11 +9,16 @@ from napari_renal.errors import DataError
 from napari_renal.exchange.readers import limits
 from napari_renal.exchange.readers.annotations import AnnotationFile
 from napari_renal.exchange.readers.geojson import read_geojson
+from napari_renal.exchange.readers.masks import read_mask
+from napari_renal.exchange.readers.project import PROJECT_FILE, read_project
+from napari_renal.exchange.readers.qpdata import read_qpdata
 from napari_renal.exchange.readers.xml import read_xml
 from napari_renal.study import SlideStore
 
-GEOJSON_SUFFIXES = (".geojson", ".json")
-ANNOTATION_SUFFIXES = (*GEOJSON_SUFFIXES, ".xml")
+_GEOJSON_SUFFIXES = (".geojson", ".json")
+_MASK_SUFFIXES = (".png", ".tif", ".tiff")
+ANNOTATION_SUFFIXES = (*_GEOJSON_SUFFIXES, ".qpproj", ".qpdata", ".xml", *_MASK_SUFFIXES)
+_AGAIN = "Export it again from the program that made it"
 
 
 def read_annotations(path: Path, store: SlideStore) -> AnnotationFile:
@@ -31,22 +36,35 @@ def read_annotations(path: Path, store: SlideStore) -> AnnotationFile:
         problem = f"it has more than the limit of {limits.MAX_NESTING} levels of nesting. {_AGAIN}"
     except UnicodeError:
         problem = "its text is not UTF-8. Save it as UTF-8"
-    except (ValueError, TypeError, LookupError, OverflowError, ExpatError, ShapelyError) as error:
+    except MemoryError:
+        problem = "it does not fit in memory. Split the annotations among several files"
+    except (TypeError, LookupError, OverflowError):
+        problem = f"it is damaged, with a part missing or of the wrong kind. {_AGAIN}"
+    except (ValueError, ExpatError, ShapelyError) as error:
         problem = f"{str(error)[:200].rstrip('.')}. {_AGAIN}"
     raise DataError(f"Cannot import {path}: {problem}.")
 
 
-_AGAIN = "Export it again from the program that made it"
-
-
 def _read(path: Path, store: SlideStore) -> AnnotationFile:
-    size = path.stat().st_size
+    if path.is_dir():
+        if not (path / PROJECT_FILE).is_file():
+            raise DataError(f"{path} is a folder with no {PROJECT_FILE}. Choose a file in it.")
+        path /= PROJECT_FILE
+    size, suffix = path.stat().st_size, path.suffix.lower()
+    if suffix not in ANNOTATION_SUFFIXES:
+        raise DataError(
+            f"Cannot import {path}: its name ends in none of {', '.join(ANNOTATION_SUFFIXES)}. "
+            "Unpack it if it is compressed, or export it again in one of those formats."
+        )
     if not size:
         raise ValueError("it is empty")
     limits.check(size, limits.MAX_FILE_BYTES, "bytes")
-    suffix = path.suffix.lower()
-    if suffix in GEOJSON_SUFFIXES:
+    if suffix in _GEOJSON_SUFFIXES:
         return read_geojson(path)
-    if suffix == ".xml":
-        return read_xml(path, slide_mpp=store.pixel_size.mean_um if store.pixel_size else None)
-    raise ValueError(f"its name ends in none of {', '.join(ANNOTATION_SUFFIXES)}")
+    if suffix in _MASK_SUFFIXES:
+        return read_mask(path, store.record)
+    if suffix == ".qpproj":
+        return read_project(path, store)
+    if suffix == ".qpdata":
+        return read_qpdata(path, store.record)
+    return read_xml(path, slide_mpp=store.pixel_size.mean_um if store.pixel_size else None)

@@ -15,6 +15,8 @@ from shapely import Geometry
 from napari_renal.exchange.readers import limits
 from napari_renal.study import polygonal
 
+CELL_REMARK = "Cells kept without the outline of their nucleus"
+PLANE_REMARK = "Moved to the first plane from another depth or time"
 _SEGMENTS_PER_QUERY = 64
 
 
@@ -35,7 +37,7 @@ class Annotation:
 class AnnotationFile:
     from_qupath: bool = False  # so its coordinates start at the slide's bounds
     cropped: bool | None = None  # whether they really do, where the file tells
-    complete: bool = False  # known to hold every object of its image, not a selection
+    whole: bool = False  # known to hold every object of its image, not a selection
     source: str | None = None  # what to call it, where the name of the file says too little
     annotations: list[Annotation] = field(default_factory=list)
     remarks: Counter[str] = field(default_factory=Counter)  # each with its number of objects
@@ -72,7 +74,10 @@ class AnnotationFile:
 
 def vertices(points: Any) -> np.ndarray:
     """Check pairs of numbers, and drop any third coordinate."""
-    array = np.asarray(points, dtype=float)
+    try:
+        array = np.asarray(points, dtype=float)
+    except (ValueError, TypeError):
+        array = np.empty(0)
     if array.ndim != 2 or array.shape[1] < 2 or not len(array):
         raise ValueError("a vertex is not a pair of numbers")
     array = array[:, :2]
@@ -94,6 +99,13 @@ def polygon(rings: Sequence[Any]) -> Geometry:
         for ring in arrays
     ]
     return shapely.polygons(closed[0], closed[1:] or None) if closed else shapely.Polygon()
+
+
+def even_odd(rings: Sequence[Any]) -> Geometry:
+    """The area of rings in no order: a ring inside another is a hole, and one in that an island."""
+    unsorted = polygon(rings)
+    _check_crossings(unsorted)
+    return polygonal(shapely.make_valid(unsorted, method="linework"))
 
 
 def ellipse(left: float, top: float, right: float, bottom: float) -> Geometry:

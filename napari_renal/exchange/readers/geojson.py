@@ -4,13 +4,17 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import shapely
 from shapely import Geometry
 
 from napari_renal.exchange.readers import limits
 from napari_renal.exchange.readers.annotations import (
+    CELL_REMARK,
+    PLANE_REMARK,
     Annotation,
     AnnotationFile,
+    even_odd,
     line,
     packed_color,
     polygon,
@@ -29,23 +33,26 @@ def read_geojson(path: Path) -> AnnotationFile:
     document = json.loads(path.read_bytes(), object_hook=_decode)
     found = AnnotationFile(from_qupath=True)
     # Only the project's own save script writes this, and it saves every object.
-    found.complete = isinstance(document, dict) and document.get("complete") is True
+    found.whole = isinstance(document, dict) and document.get("whole") is True
     _collect(document, found, depth=0)
     return found
 
 
 def _check_counts(path: Path) -> None:
     """Refuse an oversized file from its punctuation, before parsing takes the memory."""
+    limits.check(path.stat().st_size, limits.MAX_FILE_BYTES, "bytes")
     lists = mappings = run = 0
     with path.open("rb") as file:
         while chunk := file.read(_CHUNK_BYTES):
+            chunk = chunk.replace(b"\0", b"").lower()  # as UTF-16 has a zero beside each letter
             lists += chunk.count(b"[")
             mappings += chunk.count(b"{")
-            # Commas with no quotation mark between them belong to one outline.
-            run += chunk.partition(b'"')[0].count(b",")
-            limits.check(run / 3, limits.MAX_OUTLINE_VERTICES, "vertices in one outline")
-            if b'"' in chunk:
-                run = chunk.rpartition(b'"')[2].count(b",")
+            # The commas from one "coordinates" to the next are those of one feature.
+            run += chunk.partition(b"coordinates")[0].count(b",")
+            what = "vertices in one outline, or is not GeoJSON"
+            limits.check(run / 3, limits.MAX_OUTLINE_VERTICES, what)
+            if b"coordinates" in chunk:
+                run = chunk.rpartition(b"coordinates")[2].count(b",")
             limits.check(lists / 1.2, limits.MAX_VERTICES, "vertices")
             limits.check(mappings / 10, limits.MAX_OBJECTS, "objects")
 
@@ -75,6 +82,8 @@ def _shape(kind: str, coordinates: list[Any]) -> Geometry:
             return shapely.MultiLineString([vertices(part) for part in coordinates])
         case "polygon":
             return polygon(coordinates)
+        case "multipolygon" if np.ndim(coordinates[0][:1]) == 2:
+            return even_odd(coordinates)  # HuBMAP's files list the rings of all parts together
         case "multipolygon":
             return shapely.MultiPolygon([polygon(part) for part in coordinates])
     raise ValueError(f"{kind[:40]!r} is not a GeoJSON geometry")
@@ -116,7 +125,7 @@ def _feature(feature: dict[str, Any], found: AnnotationFile, depth: int) -> None
             )
         )
         if feature.get("nucleusgeometry"):
-            found.remarks["Cells kept without the outline of their nucleus"] += 1
+            found.remarks[CELL_REMARK] += 1
         if properties.get("measurements") and not metadata:
             found.remarks["Kept without the file's measurements"] += 1
     if children := properties.get("childobjects") or properties.get("children"):
@@ -130,7 +139,7 @@ def _outline(geometry: Any, found: AnnotationFile, depth: int) -> Geometry:
     if isinstance(shape := _mapping(geometry).get("shape"), Geometry):
         plane = _mapping(geometry.get("plane"))
         if plane.get("z") or plane.get("t"):
-            found.remarks["Moved to the first plane from another depth or time"] += 1
+            found.remarks[PLANE_REMARK] += 1
         return shape
     if not isinstance(members := _mapping(geometry).get("geometries"), list):
         raise ValueError("a feature's geometry has no type or no coordinates")

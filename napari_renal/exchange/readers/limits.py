@@ -1,4 +1,4 @@
-"""How much an annotation file may hold. Each limit is far above a whole nephrectomy slide's."""
+"""How much an annotation file may hold."""
 
 from napari_renal.errors import DataError
 
@@ -11,8 +11,11 @@ MAX_NESTING = 32
 MAX_COORDINATE_PX = 10_000_000
 MAX_CLASSES = 1_000
 MAX_NAME_CHARACTERS = 1_000
-MAX_MASK_PIXELS = 250_000_000
-MAX_QPDATA_BYTES = 2**28
+MAX_MASK_PIXELS = 150_000_000
+MAX_MASK_EDGES = 10_000_000
+MAX_PROJECT_BYTES = 2**26
+MAX_QPDATA_BYTES = 2**29
+MAX_QPDATA_VALUES = 20_000_000
 
 
 class LimitError(DataError):

@@ -1,0 +1,62 @@
+"""A child process that loads a project's GeoJSON into QuPath's own data files, through paquo.
+
+It does what load_annotations.groovy does, and imports nothing from napari-renal.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+NO_QUPATH_STATUS = 3
+PROBLEM_PREFIX = "Problem: "
+
+
+def main(project_path: Path) -> int:
+    try:
+        from paquo.projects import QuPathProject
+    except ValueError as error:
+        if "no valid qupath installation" in str(error):
+            return NO_QUPATH_STATUS
+        raise
+    # Never saved, since QuPath would write the project's own path into it.
+    project = QuPathProject(project_path, mode="r")
+    for entry in project.java_object.getImageList():
+        try:
+            _load(entry, project_path.parent / "annotations" / f"{entry.getID()}.geojson")
+        except Exception as error:
+            raise RuntimeError(f"{entry.getImageName()}: {error}") from error
+    return 0
+
+
+def _load(entry: Any, geojson: Path) -> None:
+    from paquo.java import ArrayList, File, ImageType, JClass, PathIO
+
+    image = entry.readImageData()
+    metadata = entry.getMetadataMap() if hasattr(entry, "getMetadataMap") else entry.getMetadata()
+    image.setImageType(ImageType.valueOf(metadata.get("Image type")))
+    if (pixel_size := metadata.get("Pixel size")) is not None:
+        builder = JClass("qupath.lib.images.servers.ImageServerMetadata$Builder")
+        sizes = map(JClass("java.lang.Double"), map(float, str(pixel_size).split()))
+        image.updateServerMetadata(
+            builder(image.getServer().getMetadata()).pixelSizeMicrons(*sizes).build()
+        )
+    objects = {str(item.getID()): item for item in PathIO.readObjects(File(str(geojson)))}
+    top = ArrayList()
+    for item in objects.values():
+        # Before 0.5, QuPath's objects have no metadata.
+        parent_id = item.getMetadata().get("parent") if hasattr(item, "getMetadata") else None
+        if (parent := objects.get(str(parent_id))) is None:
+            top.add(item)
+        else:
+            parent.addChildObject(item)
+    image.getHierarchy().addObjects(top)
+    entry.saveImageData(image)
+    image.getServer().close()
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(Path(sys.argv[1])))
+    except Exception as error:
+        print(PROBLEM_PREFIX + " ".join(str(error).split()))
+        sys.exit(1)

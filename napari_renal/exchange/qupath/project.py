@@ -1,0 +1,178 @@
+"""Writing a QuPath project. It is made under a hidden name, so a failure leaves nothing."""
+
+import importlib.util
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from PIL import ImageColor
+
+from napari_renal.errors import RenalError, StudyError
+from napari_renal.exchange.geojson import FRAME_COLOR, export_geojson
+from napari_renal.exchange.lineage import slide_token
+from napari_renal.exchange.names import REVIEWED, TO_CORRECT, name_parts
+from napari_renal.exchange.qupath import preload
+from napari_renal.exchange.readers.project import PROJECT_FILE, SLIDE_KEY, geojson_path
+from napari_renal.files import write_text
+from napari_renal.slides import Modality, Region
+from napari_renal.study import SlideStore, Study
+from napari_renal.study.classes import ARTERY, GLOMERULUS, LESIONS, TUBULE, TUFT
+
+PATH_WARNING = (
+    "A QuPath project holds the path of each slide file, since QuPath must open it. Those paths, "
+    "and the slide files themselves, can identify patients: check them before sharing the project."
+)
+_LOAD_ADVICE = (
+    "Its objects are not loaded yet. In QuPath, open an image, choose Automate > Project scripts > "
+    "load_annotations, then Run (or Run for project)."
+)
+_SCRIPTS = ("load_annotations.groovy", "save_annotations.groovy")
+_OPENSLIDE = "qupath.lib.images.servers.openslide.OpenslideServerBuilder"
+_SECONDS_PER_SLIDE = 600
+
+
+def export_qupath(
+    study: Study,
+    out_folder: str | Path,
+    *,
+    slides: Sequence[str] | None = None,
+    regions: Mapping[str, Sequence[Region]] | None = None,
+    aliases: Mapping[str, str] | None = None,
+) -> Path:
+    """Write a project of the named slides, or of all, and return its project.qpproj.
+
+    The project is `out_folder` itself if that is new or empty, and otherwise a new folder in it:
+    an earlier project may hold corrections, so it is never overwritten.
+    `regions` limits the export to those slides, and to the objects that meet those regions.
+    `aliases` gives each slide a pseudonym, and leaves out the names of objects.
+    """
+    names = list(study.slide_names if slides is None else slides)
+    names = [name for name in names if regions is None or regions.get(name)]
+    if not names:
+        raise StudyError("There is no slide or region to export. Analyze or import a slide first.")
+    out_folder = Path(out_folder).resolve()
+    staging = out_folder / f".{uuid.uuid4().hex}"
+    try:
+        images = []
+        for entry_id, name in enumerate(names, 1):
+            with study.store(name) as store:
+                export_geojson(
+                    study,
+                    store,
+                    geojson_path(staging, entry_id),
+                    regions=None if regions is None else regions[name],
+                    names=aliases is None,
+                    morphometry=True,
+                )
+                title = name if aliases is None else aliases[name]
+                images.append(_image_entry(study, store, entry_id, title))
+        _write_project(study, staging, images)
+        _preload(staging, timeout_s=_SECONDS_PER_SLIDE * len(images))
+        return _publish(staging, out_folder)
+    except OSError as error:
+        raise RenalError(
+            f"Cannot write a project in {out_folder}: {error.strerror or error}. "
+            "Check that the folder is writable and that the disk has room."
+        ) from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def next_steps(project: Path) -> str:
+    """What to tell the person who just exported `project`."""
+    loaded = (project.parent / "data").is_dir()
+    return PATH_WARNING if loaded else f"{PATH_WARNING}\n{_LOAD_ADVICE}"
+
+
+def _image_entry(study: Study, store: SlideStore, entry_id: int, title: str) -> dict[str, Any]:
+    record = store.record
+    moved = study.folder / record.relative_path if record.relative_path else None
+    path = moved.resolve() if moved and moved.exists() else Path(record.path)
+    builder: dict[str, Any] = {"builderType": "uri", "uri": path.as_uri(), "args": []}
+    if record.bounds:  # The coordinates suit this reader's cropping. Otherwise QuPath chooses.
+        builder["providerClassName"] = _OPENSLIDE
+    is_fluorescence = record.modality == Modality.FLUORESCENCE
+    metadata = {
+        SLIDE_KEY: slide_token(store),
+        "Image type": "FLUORESCENCE" if is_fluorescence else "BRIGHTFIELD_OTHER",
+    }
+    if pixel_size := store.pixel_size:
+        metadata["Pixel size"] = f"{pixel_size.x_um!r} {pixel_size.y_um!r}"
+    return {
+        "serverBuilder": builder,
+        "entryID": entry_id,
+        "randomizedName": str(uuid.uuid4()),
+        "imageName": title,
+        "metadata": metadata,
+    }
+
+
+def _write_project(study: Study, folder: Path, images: list[dict[str, Any]]) -> None:
+    now_ms = round(time.time() * 1000)
+    project = {
+        "version": "0.5.1",
+        "createTimestamp": now_ms,
+        "modifyTimestamp": now_ms,
+        "lastID": len(images),
+        "images": images,
+    }
+    write_text(folder / PROJECT_FILE, json.dumps(project, indent=2))
+    colors = study.classes
+    colors |= {f"{GLOMERULUS}: {lesion}": study.color(GLOMERULUS, lesion) for lesion in LESIONS}
+    frames = [TO_CORRECT, *(f"{REVIEWED}: {name}" for name in (GLOMERULUS, TUFT, TUBULE, ARTERY))]
+    colors |= dict.fromkeys(frames, FRAME_COLOR)
+    classes = [
+        {"name": ": ".join(name_parts(name)), "color": _java_color(color)}
+        for name, color in colors.items()
+    ]
+    write_text(folder / "classifiers/classes.json", json.dumps({"pathClasses": classes}, indent=2))
+    for script in _SCRIPTS:
+        text = resources.files(__package__).joinpath(script).read_text("utf-8")
+        write_text(folder / "scripts" / script, text)
+
+
+def _java_color(color: str) -> int:
+    return int.from_bytes(bytes([255, *ImageColor.getrgb(color)[:3]]), signed=True)
+
+
+def _preload(folder: Path, *, timeout_s: float) -> None:
+    """Have QuPath take the objects in, where it is installed. Its JVM can kill its process."""
+    if os.environ.get("NAPARI_RENAL_NO_QUPATH") or not importlib.util.find_spec("paquo"):
+        return
+    command = [sys.executable, "-P", preload.__file__, str(folder / PROJECT_FILE)]
+    try:
+        child = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=timeout_s
+        )
+    except subprocess.TimeoutExpired:
+        problem = "it took too long"
+    else:
+        if child.returncode in (0, preload.NO_QUPATH_STATUS):
+            return
+        reports = child.stdout.partition(preload.PROBLEM_PREFIX)[2].splitlines()
+        problem = reports[0] if reports else f"it stopped with status {child.returncode}"
+    raise RenalError(
+        f"QuPath could not build the project ({problem}), so none was written. Export GeoJSON "
+        "instead and drag it onto the image in QuPath, or set NAPARI_RENAL_NO_QUPATH=1 to write "
+        "a project that loads its objects with a script."
+    )
+
+
+def _publish(staging: Path, out_folder: Path) -> Path:
+    if list(out_folder.iterdir()) == [staging]:
+        # The project file goes last: until it is there, nothing looks like a project.
+        for part in sorted(staging.iterdir(), key=lambda part: part.name == PROJECT_FILE):
+            part.rename(out_folder / part.name)
+        return out_folder / PROJECT_FILE
+    names = itertools.chain(["qupath"], (f"qupath ({n})" for n in itertools.count(2)))
+    target = next(out_folder / name for name in names if not (out_folder / name).exists())
+    return staging.rename(target) / PROJECT_FILE
