@@ -75,6 +75,7 @@ class SamOutliner(Outliner):
 
     def _scores(self, studied: tuple[Any, Region], prompt: Prompt) -> tuple[np.ndarray, Region]:
         import torch
+        from scipy.ndimage import gaussian_filter
 
         network = _network(self._device)
         embeddings, square = studied
@@ -95,7 +96,8 @@ class SamOutliner(Outliner):
                 output = network(image_embeddings=embeddings, multimask_output=several, **inputs)
             masks.extend(output.pred_masks[0, 0].float().cpu().numpy())
             ratings.extend(output.iou_scores[0, 0].tolist())
-        return best_reading(masks, ratings, square, prompt), square
+        # SAM's edges are ragged at its own pixel scale, which would inflate perimeters.
+        return gaussian_filter(best_reading(masks, ratings, square, prompt), 1), square
 
 
 def best_reading(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin
@@ -12,7 +13,7 @@ from napari_renal.slides.raster import ArrayRaster, over_glass
 from napari_renal.slides.source import Source, check_untiled_size
 
 # Image.open would apply Pillow's own process-wide size limit in place of ours.
-_DECODERS = {
+_DECODERS: dict[bytes, Any] = {
     b"\x89P": PngImagePlugin.PngImageFile,
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
