@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from napari_renal.learn.examples import Crop, Example, Source, bits, resize_image
+from napari_renal.learn.examples import Crop, Example, Source, bits, grown, resize_image
 from napari_renal.learn.settings import Schedule
 from napari_renal.learn.training import train_classifier, train_segmenter
 from napari_renal.models import Model
@@ -85,6 +85,15 @@ def synthetic_items(count: int) -> Iterator[Item]:
         yield Item({"mpp": "1.5"}, kidney.render(), values[kidney.instances(GLOMERULUS)])
 
 
+def doubt_background(model: Model, example: Example) -> None:
+    """Where the model sees sclerosis that the labels would have skipped, allow either."""
+    slide = ArraySlide(example.image, mpp=CARD.mpp)
+    output = Output(class_name=GLOMERULUS, channels=("sclerosed",))
+    sclerosis = Model(model.folder, model.card.changed(outputs=(output,)))
+    probability, _ = class_probability(slide, sclerosis, GLOMERULUS, slide.region)
+    example.allowed[grown(probability > 0.3, 4) & (example.allowed == BACKGROUND)] |= SCLEROSED
+
+
 def candidates(model: Model, example: Example, threshold: float) -> Iterator[tuple[Box, int]]:
     """What the segmenter half believes in, with the label that most of each has."""
     slide = ArraySlide(example.image, mpp=CARD.mpp)
@@ -155,8 +164,10 @@ def build(data: Path, out: Path) -> None:
     hard = []
     for name in items:
         for item, example in zip(items[name], examples[name], strict=True):
+            if name in sets.WITHOUT_SCLEROSED:
+                doubt_background(first, example)
             found = list(candidates(first, example, 0.15))
-            false = np.reshape([box for box, label in found if label & BACKGROUND], (-1, 2, 2))
+            false = np.reshape([box for box, label in found if label == BACKGROUND], (-1, 2, 2))
             hard.append(replace(example, focus=false.mean(axis=1)))
             for box, label in (*found, *true_boxes(example)):
                 crops.setdefault((name, label), []).append(crop(item, box, label))

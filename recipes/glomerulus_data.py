@@ -16,12 +16,13 @@ MEANINGS = {
     "glomeruli/cgmh": {0: BACKGROUND, 1: OPEN, 2: SCLEROSED},
     "glomeruli/he2024": {0: BACKGROUND, 1: OPEN, 2: SCLEROSED},
     "synthetic": {0: BACKGROUND, 1: OPEN, 2: SCLEROSED},
-    # These sets leave many sclerosed glomeruli without an outline.
-    "glomeruli/hubmap2021": {0: BACKGROUND | SCLEROSED, 1: EITHER},
-    "glomeruli/hubmap-frozen": {0: BACKGROUND | SCLEROSED, 1: EITHER},
+    "glomeruli/hubmap2021": {0: BACKGROUND, 1: EITHER},
+    "glomeruli/hubmap-frozen": {0: BACKGROUND, 1: EITHER},
     "structures/neptune": {0: BACKGROUND, 1: EITHER},
     "glomeruli/bupt": {0: BACKGROUND, 1: OPEN, 2: SCLEROSED, 3: OPEN, 4: EITHER},
 }
+# These sets leave many sclerosed glomeruli without an outline.
+WITHOUT_SCLEROSED = ("glomeruli/hubmap2021", "glomeruli/hubmap-frozen")
 TUFT_TO_CAPSULE_UM = 18
 
 

@@ -1,7 +1,8 @@
 """Image and mask sets, described by an index.csv. The format is in docs/training.md."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,10 @@ from napari_renal.study.classes import CLASS_COLORS
 ANY_VALUE = "*"
 MAX_STITCHED_PX = 1 << 30
 _SPECK_PX = 10
-_COLUMNS = ("mask", "group", "split", "stain", "label", "labelled_class", "labelled_classes")
+_COLUMNS = (
+    *("mask", "group", "split", "stain"),
+    *("label", "labelled_class", "labelled_classes", "instances_of", "lesions"),
+)
 Row = dict[str, Any]
 Label = tuple[str, str | None]  # class and lesion
 
@@ -35,11 +39,13 @@ def read_index(
     card: Card,
     *,
     splits: Sequence[str] | None = None,
+    groups: Collection[str] | None = None,
     values: Mapping[str, str] | None = None,
     mpp: float | None = None,
 ) -> list[LabelledImage]:
-    """The rows of those splits. `values` says what masks hold, in place of the card's convention.
+    """The rows of those splits and groups.
 
+    `values` says what masks hold, in place of the card's convention.
     `mpp` is the pixel size of rows that state none.
     """
     table = read_table(path, required=["image"])
@@ -51,6 +57,8 @@ def read_index(
     _check_splits(path, rows)
     if splits is not None:
         rows = [row for row in rows if row["split"].casefold() in splits]
+    if groups is not None:
+        rows = [row for row in rows if row["group"] in groups]
     together: defaultdict[str, list[Row]] = defaultdict(list)
     for row in rows:
         if np.isnan(row["mpp"]):
@@ -89,6 +97,13 @@ class _Meanings:
 
     def of_name(self, name: str) -> list[Label]:
         return self._parsed(self._values.get(name_key(name), name))
+
+    def of_instance(self, value: int, row: Row) -> list[Label]:
+        """For a row that names its class itself, with `lesions` such as '3=Crescent; 4=Ischemic'."""
+        pairs = (pair.partition("=") for pair in row["lesions"].split(";"))
+        lesion = next((name for key, _, name in pairs if key.strip() == str(value)), "")
+        name, lesion = self._names.resolve(f"{row['instances_of']}:{lesion}")
+        return [(name, lesion)] if name else []
 
     def of_value(self, value: int | str, mask: str) -> list[Label]:
         text = self._values.get(str(value), self._values.get(ANY_VALUE))
@@ -137,7 +152,8 @@ def _single(folder: Path, rows: Sequence[Row], meanings: _Meanings) -> LabelledI
             found, known = _labels(mask, row, meanings)
             objects += found
             complete |= known
-    return _image(first["image"], first, opener, objects, complete)
+    image = _image(first["image"], first, opener, objects, complete)
+    return replace(image, outlined=all(row["mask"] for row in rows))
 
 
 def _abut(folder: Path, tiles: Sequence[Row]) -> bool:
@@ -210,11 +226,17 @@ def _labels(
     mask: np.ndarray, row: Row, meanings: _Meanings
 ) -> tuple[list[SlideObject], dict[str, Geometry]]:
     unlabelled = mask == np.iinfo(mask.dtype).max
-    name = row["label"] or row["labelled_class"]
+    name = row["instances_of"] or row["label"] or row["labelled_class"]
+
+    def meaning(value: int) -> list[Label]:
+        if row["instances_of"]:
+            return meanings.of_instance(value, row)
+        return meanings.of_name(name) if name else meanings.of_value(value, row["mask"])
+
     present = [int(value) for value in np.unique(mask[~unlabelled]) if value]
     values_of: defaultdict[Label, list[int]] = defaultdict(list)
     for value in present:
-        for label in meanings.of_name(name) if name else meanings.of_value(value, row["mask"]):
+        for label in meaning(value):
             values_of[label].append(value)
     objects = []
     for label, values in values_of.items():
@@ -224,7 +246,7 @@ def _labels(
     if row["label"]:
         return objects, {}
     if name:
-        classes = {class_name for class_name, _ in meanings.of_name(name)}
+        classes = {class_name for class_name, _ in meaning(0)}
     else:
         classes = meanings.classes(row["labelled_classes"].split())
     area = shapely.box(0, 0, *mask.shape[::-1])
