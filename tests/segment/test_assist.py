@@ -7,7 +7,16 @@ import shapely
 from huggingface_hub import constants
 
 from napari_renal.errors import RenalError
-from napari_renal.segment.assist import Outliner, Prompt, SamOutliner, SamStatus, sam_status
+from napari_renal.models.card import Card
+from napari_renal.models.model import SEGMENTER, Model, write_card
+from napari_renal.segment.assist import (
+    ModelOutliner,
+    Outliner,
+    Prompt,
+    SamOutliner,
+    SamStatus,
+    sam_status,
+)
 from napari_renal.segment.assist.outliner import Grid
 from napari_renal.segment.assist.probabilities import prompted_scores
 from napari_renal.segment.assist.sam import best_reading
@@ -24,6 +33,40 @@ def disc(x, y, radius):
 def overlap(outline, x, y, radius):
     circle = shapely.Point(x, y).buffer(radius)
     return outline.intersection(circle).area / outline.union(circle).area
+
+
+def two_discs():
+    y, x = np.mgrid[:700, :1400] + 0.5
+    pixels = np.full((700, 1400, 3), 235, np.uint8)
+    pixels[(np.hypot(x - 1100, y - 600) < 50) | (np.hypot(x - 1300, y - 590) < 30)] = 150, 60, 140
+    return pixels
+
+
+def train_disc_model(folder):
+    """A very small network that has learnt the discs' colour."""
+    import torch
+
+    from napari_renal.models.networks import build_segmenter, save_network
+
+    card = Card(
+        name="discs",
+        title="Discs",
+        mpp=2,
+        tile_px=128,
+        network={"depth": 3, "decoder_channels": (8, 8, 8)},
+        channels=("glass", "disc"),
+        outputs=[{"class_name": "Glomerulus", "channels": ["disc"]}],
+    )
+    torch.manual_seed(0)
+    network, pixels = build_segmenter(card), torch.tensor(two_discs()[None, 530:690:2, 1030:1350:2])
+    optimiser = torch.optim.Adam(network.parameters(), 0.01)
+    for _ in range(40):
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(network(pixels), (pixels[..., 1] < 99).long()).backward()
+        optimiser.step()
+    write_card(folder, card)
+    save_network(network, folder / SEGMENTER)
+    return Model.from_folder(folder)
 
 
 class Drawn(Outliner):
@@ -79,6 +122,17 @@ def test_a_prompt_must_point_at_something():
         Drawn(disc(0, 0, 1)).outline(VIEW, Prompt(outside=[(1100, 600)]))
 
 
+def test_a_model_outlines_at_its_own_pixel_size(tmp_path):
+    model, slide = train_disc_model(tmp_path), ArraySlide(two_discs(), mpp=1)
+    outline = ModelOutliner(slide, model, "Glomerulus").outline(VIEW, Prompt([(1110, 590)]))
+    assert overlap(outline, 1100, 600, 50) > 0.93
+    with pytest.raises(RenalError, match="does not outline Tubule"):
+        ModelOutliner(slide, model, "Tubule")
+    wide = ArraySlide(two_discs(), mpp=20)
+    with pytest.raises(RenalError, match="Zoom in"):
+        ModelOutliner(wide, model, "Glomerulus").prepare(wide.region)
+
+
 def test_a_structure_is_preferred_to_the_whole_core():
     core, structure = np.ones(X.shape), disc(1100, 600, 50) - 0.5
     assert best_reading([core, structure], [0.9, 0.4], VIEW, Prompt([(1100, 600)])) is structure
@@ -100,10 +154,7 @@ def test_asking_about_sam_imports_no_torch():
 
 @pytest.mark.skipif(sam_status() is not SamStatus.READY, reason="SAM 2.1 is not downloaded")
 def test_sam_outlines_synthetic_discs():
-    y, x = np.mgrid[:700, :1400] + 0.5
-    pixels = np.full((700, 1400, 3), 235, np.uint8)
-    pixels[(np.hypot(x - 1100, y - 600) < 50) | (np.hypot(x - 1300, y - 590) < 30)] = 150, 60, 140
-    outliner = SamOutliner(ArraySlide(pixels))
+    outliner = SamOutliner(ArraySlide(two_discs()))
     for prompt in (
         Prompt([(1100, 600)]),
         Prompt([(1100, 600)], [(1300, 590)]),
