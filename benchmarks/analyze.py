@@ -1,0 +1,105 @@
+"""Time `analyze` on a slide beside the baseline, and a 1 mm² view with the models loaded.
+
+The baseline is the forward passes alone of the IgAN study's network (DeepLabV3+ with
+EfficientNet-B3, plain PyTorch) over the 512 px tiles, at 1 µm/px and 50 % overlap, that touch
+tissue. Run it on an idle Linux or macOS machine.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from napari_renal.models import load_model
+from napari_renal.segment import default_models, run_models
+from napari_renal.segment.predictors import compile_models
+from napari_renal.slides import open_slide
+from napari_renal.study import Study
+
+TILE_UM = 512
+
+
+def time_analyze(slide: Path, study: Path) -> tuple[float, float]:
+    """Seconds from process start to stored polygons, and peak memory in MB."""
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "napari_renal", "analyze", slide, "--study", study]
+    _, status, usage = os.wait4(subprocess.Popen(command, stderr=subprocess.DEVNULL).pid, 0)
+    if status:
+        sys.exit("analyze failed")
+    return time.perf_counter() - started, usage.ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e3
+    )
+
+
+def time_views(slide_path: Path, centres: list[shapely.Point]) -> list[float]:
+    models, seconds = [load_model("glomeruli"), load_model("structures")], []
+    with tempfile.TemporaryDirectory() as folder, open_slide(slide_path) as slide:
+        with Study(folder, create=True).add(slide) as store:
+            for centre in centres:
+                view = centre.buffer(500 / slide.pixel_size.mean_um).envelope
+                started = time.perf_counter()
+                for _ in run_models(slide, store, models, region=view):
+                    pass
+                seconds.append(time.perf_counter() - started)
+    return seconds[1:]  # the first view loads the models and finds the tissue
+
+
+def baseline_tiles(tissue: shapely.Geometry, mpp: float) -> int:
+    side = TILE_UM / mpp
+    x, y = np.meshgrid(*(np.arange(0, end, side / 2) for end in tissue.bounds[2:]))
+    shapely.prepare(tissue)
+    return int(shapely.intersects(tissue, shapely.box(x, y, x + side, y + side)).sum())
+
+
+def time_baseline(tiles: int) -> float:
+    import segmentation_models_pytorch as smp
+    import torch
+
+    network = smp.DeepLabV3Plus("efficientnet-b3", encoder_weights=None, classes=6).eval()
+    tile = torch.rand(1, 3, 512, 512)
+    with torch.inference_mode():
+        network(tile)
+        started = time.perf_counter()
+        for _ in range(tiles):
+            network(tile)
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("slide", type=Path)
+    parser.add_argument("--tiles", type=int, help="baseline tiles; by default, those on tissue")
+    parser.add_argument("--larger", type=Path, help="a larger slide, to see how the cost grows")
+    args = parser.parse_args()
+    with open_slide(args.slide) as slide:
+        compile_models(default_models(slide))  # once per installation
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, memory = time_analyze(args.slide, Path(folder, "study"))
+        for store in Study(Path(folder, "study")).stores():
+            tissue = shapely.union_all([o.geometry for o in store.objects(classes=["Tissue"])])
+            glomeruli = store.objects(classes=["Glomerulus"])
+            mpp, count = store.require_pixel_size().mean_um, sum(store.counts().values())
+        print(f"analyze: {seconds:.1f} s, {memory:.0f} MB, {count} objects", flush=True)
+        if args.larger:
+            more, most = time_analyze(args.larger, Path(folder, "larger"))
+            print(
+                f"larger: {more:.0f} s (× {more / seconds:.1f}), {most:.0f} MB (× {most / memory:.2f})"
+            )
+    centres = sorted((item.geometry.centroid for item in glomeruli), key=lambda point: point.y)
+    views = time_views(args.slide, centres[:: max(1, len(centres) // 10)])
+    print(f"1 mm² view: median {statistics.median(views):.2f} s, slowest {max(views):.2f} s")
+    tiles = baseline_tiles(tissue, mpp) if args.tiles is None else args.tiles
+    if tiles:
+        baseline = time_baseline(tiles)
+        print(f"baseline: {baseline:.1f} s for {tiles} tiles, {baseline / seconds:.1f} × analyze")
+
+
+if __name__ == "__main__":
+    main()
