@@ -13,6 +13,8 @@ from napari_renal.cli.export import export
 from napari_renal.cli.import_ import import_annotations
 from napari_renal.cli.info import backends, info
 from napari_renal.cli.measure_settings import cortex, patients
+from napari_renal.cli.retraining import training_set, versions, what_next
+from napari_renal.cli.train import train
 from napari_renal.cli.view import view
 from napari_renal.errors import RenalError
 
@@ -20,6 +22,8 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 for command in (view, demo, info, analyze, export, evaluate, patients, cortex, backends):
     app.command()(command)
 app.command("import")(import_annotations)
+for command in (train, what_next, versions, training_set):
+    app.command()(command)
 
 
 @app.callback(invoke_without_command=True)

@@ -99,7 +99,7 @@ class _Meanings:
         return self._parsed(self._values.get(name_key(name), name))
 
     def of_instance(self, value: int, row: Row) -> list[Label]:
-        """For a row that names its class itself, with `lesions` such as '3=Crescent; 4=Ischemic'."""
+        """For a row that names its class, with `lesions` such as '3=Crescent; 4=Ischemic'."""
         pairs = (pair.partition("=") for pair in row["lesions"].split(";"))
         lesion = next((name for key, _, name in pairs if key.strip() == str(value)), "")
         name, lesion = self._names.resolve(f"{row['instances_of']}:{lesion}")

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import shapely
 from shapely import Geometry
 
-from napari_renal.slides import Slide
-from napari_renal.study import SlideObject, SlideStore, Study
+from napari_renal.segment import RunOptions
+from napari_renal.slides import Region, Slide
+from napari_renal.study import Review, SlideObject, SlideStore, Study
+from napari_renal.study.shapes import without
 
 
 @dataclass(frozen=True)
@@ -18,9 +21,16 @@ class LabelledImage:
     open: Callable[[], Slide]  # calibrated; the caller closes it
     objects: Sequence[SlideObject]  # a lesion of None is not known
     complete: Mapping[str, Geometry]  # for each class, where all its objects are among `objects`
-    rejected: Sequence[SlideObject] = ()  # predictions that a person deleted
+    rejected: Sequence[SlideObject] = ()  # predictions that a person deleted or gave another class
     stain: str = ""
     split: str = ""
+    outlined: bool = True  # False where only the objects' labels are known, and not their shapes
+    channel: int = 0  # fluorescence only
+    z: int | None = None
+
+    def options(self, base: RunOptions | None = None) -> RunOptions:
+        """Run options that read the plane on which the labels were made."""
+        return replace(base or RunOptions(), channel=self.channel, z=self.z)
 
 
 def reviewed_slides(study: Study) -> list[LabelledImage]:
@@ -30,16 +40,19 @@ def reviewed_slides(study: Study) -> list[LabelledImage]:
 
 
 def _reviewed(study: Study, store: SlideStore) -> LabelledImage:
-    regions = store.reviewed_regions()
-    complete = {
-        name: shapely.union_all([r.geometry for r in regions if r.class_name == name])
-        for name in {region.class_name for region in regions if region.class_name}
-    }
+    names = sorted({region.class_name for region in store.reviewed_regions() if region.class_name})
+    complete = {name: area for name in names if (area := _settled(store, name)).area}
     objects = [
         item if item.lesion_confidence is None else replace(item, lesion=None)
         for item in store.vouched_objects()
         if item.geometry.area > 0
     ]
+    classes = {item.id: item.class_name for item in objects}
+    renamed = {
+        item.id: item
+        for item in store.journal.overruled()
+        if classes.get(item.id, item.class_name) != item.class_name
+    }
     record = store.record
     return LabelledImage(
         record.name,
@@ -47,8 +60,27 @@ def _reviewed(study: Study, store: SlideStore) -> LabelledImage:
         partial(_open, study, record.name),
         objects,
         complete,
-        store.journal.rejected(),
+        [*store.journal.rejected(), *renamed.values()],
+        **analysed_plane(store),
     )
+
+
+def analysed_plane(store: SlideStore) -> dict[str, Any]:
+    """The channel and z plane of the last run on a fluorescence image."""
+    planes = [run.settings for run in store.runs.all() if "channel" in run.settings]
+    return {key: planes[-1][key] for key in ("channel", "z")} if planes else {}
+
+
+def _settled(store: SlideStore, class_name: str) -> Geometry:
+    """The reviewed ground, less any unreviewed object that reaches into it."""
+    area = shapely.union_all([r.geometry for r in store.reviewed_regions(class_name)])
+    doubtful = [
+        item.geometry
+        for part in shapely.get_parts(area)
+        for item in store.objects(Region.from_bounds(*part.bounds), classes=[class_name])
+        if item.review is Review.UNREVIEWED
+    ]
+    return without(area, doubtful)
 
 
 def _open(study: Study, name: str) -> Slide:

@@ -47,37 +47,49 @@ def fit(
         for module in network.modules():
             if isinstance(module, nn.BatchNorm2d):
                 module.eval()
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.02, fused=True)
+    groups = [
+        {"params": [p for name, p in network.named_parameters() if ("head." in name) is is_head]}
+        for is_head in (False, True)
+    ]
+    optimizer = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
     number, spent = _restore(checkpoint, network, optimizer) if checkpoint.exists() else (0, 0.0)
     started = reported = saved = time.monotonic()
     losses: list[float] = []
-    while (done := schedule.share_done(number, spent + time.monotonic() - started)) < 1:
-        rate = min(1, (done + 0.002) / 0.04) * (1 + math.cos(math.pi * done)) / 2
-        optimizer.param_groups[0]["lr"] = schedule.learning_rate * rate
-        rng = np.random.default_rng([schedule.seed, number])
-        images, labels = (
-            torch.from_numpy(array).to(device) for array in batch(sampler, schedule.batch_size, rng)
-        )
-        with torch.autocast(device, torch.bfloat16, enabled=_has_fast_bfloat16(device)):
-            logits = network(images)
-        value = loss(logits, labels)
-        optimizer.zero_grad()
-        value.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 5.0)
-        optimizer.step()
-        losses.append(value.item())
-        number, moment = number + 1, time.monotonic()
-        if moment - saved > _CHECKPOINT_EVERY_S:
-            _save(checkpoint, network, optimizer, (number, spent + moment - started))
-            saved = moment
-        if moment - reported > _REPORT_EVERY_S or len(losses) == number:
-            report(
-                Step(
-                    checkpoint.stem, number, done, spent + moment - started, float(np.mean(losses))
-                )
+    try:
+        while (done := schedule.share_done(number, spent + time.monotonic() - started)) < 1:
+            rate = min(1, (done + 0.002) / 0.04) * (1 + math.cos(math.pi * done)) / 2
+            for group, factor in zip(optimizer.param_groups, (1, schedule.head_rate), strict=True):
+                group["lr"] = schedule.learning_rate * rate * factor
+            rng = np.random.default_rng([schedule.seed, number])
+            images, labels = (
+                torch.from_numpy(array).to(device)
+                for array in batch(sampler, schedule.batch_size, rng)
             )
-            reported, losses = moment, []
-    _save(checkpoint, network, optimizer, (number, spent + time.monotonic() - started))
+            with torch.autocast(device, torch.bfloat16, enabled=_has_fast_bfloat16(device)):
+                logits = network(images)
+            value = loss(logits, labels)
+            optimizer.zero_grad()
+            value.backward()
+            nn.utils.clip_grad_norm_(network.parameters(), 5.0)
+            optimizer.step()
+            losses.append(value.item())
+            number, moment = number + 1, time.monotonic()
+            if moment - saved > _CHECKPOINT_EVERY_S:
+                _save(checkpoint, network, optimizer, (number, spent + moment - started))
+                saved = moment
+            if moment - reported > _REPORT_EVERY_S or len(losses) == number:
+                report(
+                    Step(
+                        checkpoint.stem,
+                        number,
+                        done,
+                        spent + moment - started,
+                        float(np.mean(losses)),
+                    )
+                )
+                reported, losses = moment, []
+    finally:  # also when interrupted, so that a later call loses no step
+        _save(checkpoint, network, optimizer, (number, spent + time.monotonic() - started))
     network.eval()
 
 

@@ -16,6 +16,7 @@ class Schedule:
     batch_size: int = 12
     patch_px: int = 160
     keep_statistics: bool = False  # leave batch normalisation as it is
+    head_rate: float = 1.0  # how much faster the last layer learns
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -37,6 +37,8 @@ PAGES = {
     "Slides": "napari_renal.viewer.pages.slides:SlidesPage",
     "Segment": "napari_renal.viewer.pages.segment:SegmentPage",
     "Review": "napari_renal.viewer.pages.review:ReviewPage",
+    "Measure": "napari_renal.viewer.measure:MeasurePage",
+    "Train": "napari_renal.viewer.train:TrainPage",
     "Export": "napari_renal.viewer.pages.export:ExportPage",
 }
 _WIDTH_PX = 380

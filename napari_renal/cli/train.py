@@ -1,0 +1,134 @@
+"""The `train` command."""
+
+import itertools
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from napari_renal.cli import labelled
+
+if TYPE_CHECKING:
+    from napari_renal.learn.versions import Outcome
+
+
+def train(
+    model: labelled.ModelName,
+    study: labelled.StudyFolder = None,
+    data: labelled.IndexFile = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A new folder for the model. With --data, NAME-tuned by default."),
+    ] = None,
+    minutes: Annotated[float, typer.Option(help="The time budget for training.")] = 5,
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="Stop each network sooner, after this many steps.")
+    ] = None,
+    add_class: Annotated[
+        list[str] | None, typer.Option(help="Also learn this class of yours. Repeatable.")
+    ] = None,
+    new_lesions: Annotated[
+        bool, typer.Option(help="Also learn each lesion class that has enough examples.")
+    ] = True,
+    preset: Annotated[
+        str | None, typer.Option(help="Train a paper's network from scratch: flash, dlrs or igan.")
+    ] = None,
+    imagenet: Annotated[
+        bool, typer.Option("--imagenet", help="Download ImageNet weights for a preset's encoder.")
+    ] = False,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Start anew, rather than resume.")
+    ] = False,
+    values: labelled.MaskValues = None,
+    mpp: labelled.MissingMpp = None,
+    species: Annotated[str, typer.Option(help="With --data: human or mouse.")] = "human",
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
+    seed: Annotated[int, typer.Option(min=0, help="For patches and augmentation.")] = 0,
+) -> None:
+    """Tune a model on reviewed regions or labelled images. The same command resumes.
+
+    In a study, the new version is adopted unless it is worse on the validation slides.
+    """
+    from napari_renal.cli.progress import progress_bars
+    from napari_renal.learn import versions
+    from napari_renal.learn.request import Request, Update
+    from napari_renal.learn.retraining import is_resumable, train_on_index, train_on_study
+    from napari_renal.learn.settings import PRESETS
+    from napari_renal.models import Model, load_model
+    from napari_renal.models.devices import choose_device
+    from napari_renal.segment import RunOptions
+    from napari_renal.study import Study
+
+    labelled.check_one_source(study, data)
+    preset = preset and preset.casefold()
+    classes = tuple(name.strip() for name in add_class or () if name.strip())
+    request = Request(
+        minutes, steps, classes, new_lesions, preset, imagenet, restart, choose_device(device), seed
+    )
+    opened = Study(study) if study else None
+    start = load_model(model, opened)
+    if preset and PRESETS[preset].pretrained and not imagenet:
+        typer.echo("Note: the paper starts from ImageNet; --imagenet downloads that.", err=True)
+    if opened and out:
+        versions.check_free(out)
+    elif not opened and not out:
+        marks = itertools.chain([""], (f"-{n}" for n in itertools.count(2)))
+        folders = (Path(f"{start.name}-tuned{mark}") for mark in marks)
+        out = next(folder for folder in folders if not folder.exists() or is_resumable(folder))
+
+    with progress_bars() as bars:
+        task = bars.add_task("Starting", total=None)
+        stage = ""
+
+        def show(update: Update) -> None:
+            nonlocal stage
+            if update.stage != stage:
+                bars.reset(task)
+            stage = update.stage
+            text = stage if update.loss is None else f"{stage}, loss {update.loss:.3f}"
+            bars.update(task, description=text, completed=update.done, total=update.total or 1)
+
+        try:
+            if opened:
+                version = train_on_study(opened, start, request, show)
+                outcome, folder = version.outcome, version.folder
+            else:
+                assert data is not None and out is not None
+                outcome, folder = (
+                    train_on_index(
+                        *(data, start, request, out, show),
+                        values=labelled.mask_values(values),
+                        mpp=mpp,
+                        species=RunOptions(species).species,
+                    ),
+                    out,
+                )
+        except KeyboardInterrupt:
+            typer.echo("Stopped. The same command resumes from here.", err=True)
+            raise typer.Exit(130) from None
+        bars.update(task, description="Done", completed=1, total=1)
+    show_outcome(outcome)
+    if outcome.objection:
+        verdict = "Not adopted" if opened else f"Worse than {start.name}"
+        typer.echo(f"{verdict}. {outcome.objection}")
+    elif opened:
+        typer.echo(f"Adopted: in this study, {start.name} now means version {version.number}.")
+    typer.echo(f"The model is in {folder}")
+    if (folder / versions.PICTURES).exists():
+        typer.echo(f"Old against new, in pictures: {folder / versions.PICTURES}")
+    if opened and out:
+        typer.echo(f"Copied to {versions.share(Model.from_folder(folder), out)}")
+
+
+def show_outcome(outcome: "Outcome") -> None:
+    import pandas as pd
+
+    typer.echo(
+        f"Trained on {outcome.training_slides} images. Old → new on "
+        f"{outcome.validation_slides} that were set aside:"
+    )
+    cells = [(*row.cells, row.metric) for row in outcome.rows]
+    table = pd.DataFrame(cells, columns=["", "objects", "errors", "score", "metric"])
+    typer.echo(table.to_string(index=False))
+    for note in outcome.notes:
+        typer.echo(f"Note: {note}")

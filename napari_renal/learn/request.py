@@ -1,0 +1,42 @@
+"""What a training is asked to do, and what it reports. Importing this imports no torch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from napari_renal.errors import ModelError
+from napari_renal.learn.settings import PRESETS
+
+DEFAULT_MINUTES = 5.0
+MAX_MINUTES = 60 * 24 * 14
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    minutes: float = DEFAULT_MINUTES  # of training; reading and validation come on top
+    steps: int | None = None  # ends each network's training sooner, and makes it repeatable
+    new_classes: tuple[str, ...] = ()
+    new_lesions: bool = True  # take on every lesion that has enough examples
+    preset: str | None = None  # train a paper's network from scratch, rather than tune
+    imagenet: bool = False  # download ImageNet weights for the preset's encoder
+    restart: bool = False  # discard an interrupted training, rather than resume it
+    device: str = "auto"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.minutes <= MAX_MINUTES or (self.steps is not None and self.steps < 1):
+            raise ModelError(f"Give a budget of over 0 and at most {MAX_MINUTES} minutes.")
+        if self.preset is not None and self.preset not in PRESETS:
+            raise ModelError(f"There is no preset {self.preset!r}. Choose {', '.join(PRESETS)}.")
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    stage: str
+    done: int = 0
+    total: int = 0
+    seconds: float | None = None  # spent on this stage's network, resumed time included
+    seconds_left: float | None = None
+    loss: float | None = None
+
+
+Report = Callable[[Update], None]

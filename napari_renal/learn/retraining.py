@@ -1,0 +1,137 @@
+"""The two ways to train: on a study's reviewed work, and on an image and mask set."""
+
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from napari_renal.errors import DataError, ModelError
+from napari_renal.files import write_text
+from napari_renal.learn import versions
+from napari_renal.learn.growth import with_bare_classes
+from napari_renal.learn.holdout import TRAINING, VALIDATION, relevant, split_index, split_study
+from napari_renal.learn.index import read_index
+from napari_renal.learn.labelled import LabelledImage, reviewed_slides
+from napari_renal.learn.request import Report, Request, Update
+from napari_renal.learn.versions import ORIGINAL, RECORD, Outcome, Version
+from napari_renal.models import Card, Model, available_models
+from napari_renal.models.model import write_card
+from napari_renal.segment.planning import check_suited
+from napari_renal.study import Study
+
+_UNFINISHED = "unfinished"
+
+
+def train_on_study(
+    study: Study, model: Model, request: Request, report: Report = lambda _: None
+) -> Version:
+    """Train the study's next version of the model, and adopt it unless it is worse.
+
+    If `report` or a key interrupts it, the same call later resumes.
+    """
+    name, card = model.name, with_bare_classes(model.card, request.new_classes)
+    home = versions.versions_folder(study, name)
+    report(Update("Reading labels"))
+    images = _suited(study, model, relevant(card, reviewed_slides(study)))
+    if not images:
+        raise DataError(
+            f"Nothing in this study is reviewed for {', '.join(card.classes)}. Correct some "
+            "regions and mark them reviewed, in the viewer or with 'import --complete'."
+        )
+    with _alone(home):
+        split = split_study(study, card.for_species(study.species), images)
+        known = versions.versions(study, name)
+        numbers = {version.folder: version.number for version in known}
+        numbers |= {m.folder: ORIGINAL for m in available_models() if m.name == name}
+        rival = next((m for m in available_models(study) if m.name == name), model)
+        rival_number = versions.number_in_use(study, name)
+        work = home / _UNFINISHED
+        outcome = _tune(model, rival, split, request, work, report, study.species, study)
+        parent = rival_number if model.folder == rival.folder else numbers.get(model.folder)
+        outcome = outcome.model_copy(update={"parent": parent, "rival": rival_number})
+        taken = [int(path.name) for path in home.iterdir() if path.name.isdecimal()]
+        number = max(taken, default=ORIGINAL) + 1
+        report(Update("Saving"))  # the last moment to cancel
+        _finish(work, outcome, f"version {number}")
+        folder = work.rename(home / str(number))
+        if outcome.objection is None:
+            versions.use_version(study, name, number)
+    return Version(number, folder, outcome)
+
+
+def train_on_index(
+    index: Path,
+    model: Model,
+    request: Request,
+    out: Path,
+    report: Report = lambda _: None,
+    *,
+    values: Mapping[str, str] | None = None,
+    mpp: float | None = None,
+    species: str = "human",
+) -> Outcome:
+    """Write a tuned model to `out`, a new folder or an interrupted one. Test rows are not read."""
+    if not is_resumable(out):
+        versions.check_free(out)
+    card = with_bare_classes(model.card, request.new_classes)
+    report(Update("Reading labels"))
+    splits = ("", TRAINING, VALIDATION)
+    images = relevant(card, read_index(index, card, splits=splits, values=values, mpp=mpp))
+    if not images:
+        raise DataError(
+            f"No row of {index} with split = train is labelled for {', '.join(card.classes)}. "
+            "Check the split column, and say what masks hold with --value."
+        )
+    for image in images:
+        with image.open() as slide:
+            check_suited(model, slide)
+    split = split_index(card.for_species(species), images)
+    outcome = _tune(model, model, split, request, out, report, species)
+    _finish(out, outcome, "tuned")
+    return outcome
+
+
+def is_resumable(folder: Path) -> bool:
+    return (folder / "checkpoints").is_dir() and not (folder / RECORD).exists()
+
+
+def has_unfinished(study: Study, name: str) -> bool:
+    """Whether an interrupted training of that model has left anything to resume from."""
+    work = versions.versions_folder(study, name) / _UNFINISHED
+    return any(work.glob("checkpoints/*.safetensors"))
+
+
+def _tune(*arguments: Any) -> Outcome:
+    from napari_renal.learn.tuning import Tuning  # imports torch, so only after the quick checks
+
+    return Tuning(*arguments).run()
+
+
+def _suited(study: Study, model: Model, images: Sequence[LabelledImage]) -> list[LabelledImage]:
+    kinds = {store.name: store.record.modality for store in study.stores()}
+    return [image for image in images if kinds[image.name] == model.card.modality]
+
+
+def _finish(folder: Path, outcome: Outcome, mark: str) -> None:
+    write_card(folder, _marked(Model.from_folder(folder).card, mark))
+    write_text(folder / RECORD, outcome.model_dump_json(indent=2) + "\n")
+    shutil.rmtree(folder / "checkpoints")
+
+
+def _marked(card: Card, mark: str) -> Card:
+    title = re.sub(r" \((tuned|version \d+)\)$", "", card.title)
+    return card.changed(title=f"{title[:180]} ({mark})")
+
+
+@contextmanager
+def _alone(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / ".lock", timeout=0):
+            yield
+    except Timeout as error:
+        raise ModelError("This model is already being trained. Wait for it, or stop it.") from error
