@@ -15,7 +15,7 @@ from napari_renal.exchange.lineage import STAMP_KEY, Stamp, Version, labels_dige
 from napari_renal.exchange.names import TO_CORRECT, name_parts
 from napari_renal.files import atomic_file
 from napari_renal.slides.geometry import PixelSize, Region
-from napari_renal.study import SlideObject, SlideStore, Study, find_parents
+from napari_renal.study import Review, SlideObject, SlideStore, Study, find_parents
 from napari_renal.study.classes import CORTEX, NUCLEUS, TISSUE
 
 DETECTION_CLASSES = frozenset({NUCLEUS})
@@ -74,13 +74,12 @@ def _features(
     outlines = to_qupath([item.geometry for item in objects], origin)
     held = list(map(Version, outline_digests(outlines), map(labels_digest, objects)))
     token = record_export(store, objects, held)
-    parents = find_parents(objects)
+    parents = find_parents(item for item in objects if item.class_name not in DETECTION_CLASSES)
     color = cache(study.color)
     classify = cache(_classification)
     for item, outline, version in zip(objects, outlines, held, strict=True):
-        properties: dict[str, Any] = {
-            "objectType": "detection" if item.class_name in DETECTION_CLASSES else "annotation"
-        }
+        is_detection = item.class_name in DETECTION_CLASSES
+        properties: dict[str, Any] = {"objectType": "detection" if is_detection else "annotation"}
         if item.name and names:
             properties["name"] = item.name
         if item.class_name or item.lesion:
@@ -88,16 +87,11 @@ def _features(
         if item.class_name in _LOCKED_CLASSES:
             properties["isLocked"] = True
         properties["measurements"] = _measurements(item, pixel_size, measured.get(item.id, {}))
-        metadata = {
-            STAMP_KEY: str(Stamp(token, version, cropped)),
-            "review": item.review.value,
-            "origin": item.origin.value,
-            "parent": parents[item.id].id if item.id in parents else None,
-            "lesion confidence": _text(item.lesion_confidence),
-            "excluded": "true" if item.excluded else None,
-            "name withheld": "true" if item.name and not names else None,
-        }
-        properties["metadata"] = {key: value for key, value in metadata.items() if value}
+        if is_detection:  # QuPath 0.5 refuses metadata on these, and logs an error for each
+            properties["measurements"]["Reviewed"] = int(item.review is not Review.UNREVIEWED)
+        else:
+            stamp = Stamp(token, version, cropped)
+            properties["metadata"] = _metadata(item, stamp, parents.get(item.id), names=names)
         yield _feature(outline, properties, item.id)
     for frame in to_qupath(frames, origin):
         yield _feature(
@@ -122,7 +116,9 @@ def _morphometry(store: SlideStore) -> dict[str, dict[str, float]]:
     from napari_renal.measure import measure_objects
 
     table = measure_objects(store).set_index("id").select_dtypes("number")
-    return table.drop(columns=["confidence", "lesion_confidence"], errors="ignore").to_dict("index")
+    # QuPath gives positions itself, in its own coordinates.
+    table = table.drop(columns=["x_px", "y_px", "confidence", "lesion_confidence"], errors="ignore")
+    return table.to_dict("index")
 
 
 def _measurements(
@@ -138,8 +134,19 @@ def _measurements(
     }
 
 
-def _text(number: float | None) -> str | None:
-    return None if number is None else f"{number:.4f}"
+def _metadata(
+    item: SlideObject, stamp: Stamp, parent: SlideObject | None, *, names: bool
+) -> dict[str, str]:
+    metadata = {STAMP_KEY: str(stamp), "review": item.review.value, "origin": item.origin.value}
+    if parent:
+        metadata["parent"] = parent.id
+    if item.lesion_confidence is not None:
+        metadata["lesion confidence"] = f"{item.lesion_confidence:.4f}"
+    if item.excluded:
+        metadata["excluded"] = "true"
+    if item.name and not names:
+        metadata["name withheld"] = "true"
+    return metadata
 
 
 def _feature(outline: shapely.Geometry, properties: dict[str, Any], object_id: str = "") -> str:

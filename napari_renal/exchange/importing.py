@@ -18,6 +18,7 @@ from napari_renal.exchange.lineage import Source, arrivals
 from napari_renal.exchange.matching import IMPORT_PREFIX, Conflict, Matcher
 from napari_renal.exchange.names import REVIEWED, ClassNames
 from napari_renal.exchange.readers import ANNOTATION_SUFFIXES, read_annotations
+from napari_renal.exchange.readers.annotations import MEASUREMENTS_REMARK
 from napari_renal.exchange.vouching import vouched_for, whole_slide_regions
 from napari_renal.study import Edit, Role, SlideObject, SlideStore, Study
 from napari_renal.study.classes import OTHER_COLOR
@@ -176,7 +177,7 @@ def plan_import(
     names = ClassNames(study.classes, class_map or {})
     incoming = prepare(found, origin, names)
     descent = trace(store, incoming)
-    matcher = Matcher(store, origin, source.name, descent.held)
+    matcher = Matcher(store, origin, source.name, descent)
     matcher.match(incoming, whole=found.whole)
     deleted, missing = _absences(matcher, descent, store, whole=found.whole)
     changes = matcher.changes
@@ -185,6 +186,8 @@ def plan_import(
     predictions = [o for o in matcher.objects if o.is_prediction and o.class_name in vouched]
     confirmed = {item.id for item in displaced(predictions, outlines)} if predictions else set()
 
+    if descent.token or descent.unrecorded:
+        del found.remarks[MEASUREMENTS_REMARK]  # they are the study's own
     new = [entry for entry in incoming if names.is_new(entry.item.class_name)]
     warnings = [f"{text}: {count:,}" for text, count in (found.remarks + changes.remarks).items()]
     warnings += found.warnings + _doubts(descent, store, [entry.item for entry in incoming])

@@ -21,7 +21,8 @@ class Incoming:
     version: Version
     stamp: Stamp | None
     has_id: bool  # in the file, rather than derived here
-    name_withheld: bool
+    name_withheld: bool  # or perhaps so, as a detection cannot say
+    detection: bool
     color: str | None
 
 
@@ -63,13 +64,23 @@ def prepare(found: AnnotationFile, origin: Offset, names: ClassNames) -> list[In
             role=role,
             id=object_id,
         )
-        withheld = "name withheld" in annotation.metadata and not annotation.name
+        withheld = not item.name and (
+            annotation.detection or "name withheld" in annotation.metadata
+        )
         version = Version(digest, labels_digest(item))
         if stamp and (withheld or stamp.version.labels == version.labels):
             # The lesion is still the model's word, and must not pass for a person's.
             item = replace(item, lesion_confidence=_lesion_confidence(annotation))
         incoming.append(
-            Incoming(item, version, stamp, bool(annotation.id), withheld, annotation.color)
+            Incoming(
+                item,
+                version,
+                stamp,
+                bool(annotation.id),
+                withheld,
+                annotation.detection,
+                annotation.color,
+            )
         )
     return incoming
 

@@ -1,7 +1,7 @@
 """What each export held, so that an import can tell which side changed an object.
 
-Each exported object carries a stamp with its version, which needs no writing to the study.
-The list of all that an export held, which only deletions need, is a note of the slide.
+Each exported annotation carries a stamp with its version, which needs no writing to the study.
+The list of all that an export held, which deletions and nuclei need, is a note of the slide.
 """
 
 from __future__ import annotations

@@ -9,9 +9,10 @@ from itertools import islice
 
 import shapely
 
+from napari_renal.exchange.descent import Descent
 from napari_renal.exchange.frame import Offset, differ_by_rounding
 from napari_renal.exchange.incoming import Incoming
-from napari_renal.exchange.lineage import Held, Version, labels_digest, versions
+from napari_renal.exchange.lineage import Version, labels_digest, versions
 from napari_renal.study import Origin, Review, SlideObject, SlideStore
 from napari_renal.study.precedence import same_thing
 
@@ -54,14 +55,15 @@ class Changes:
 class Matcher:
     """`source` names the file, so that its next round of edits follows on from its last."""
 
-    def __init__(self, store: SlideStore, origin: Offset, source: str, held: dict[str, Held]):
+    def __init__(self, store: SlideStore, origin: Offset, source: str, descent: Descent):
         self.changes = Changes()
         self.objects = [*store.objects(), *store.reviewed_regions()]
         self.present = {item.id: item for item in self.objects}
         self.claimed: set[str] = set()
         self.sources = {source}  # the earlier imports that this file continues
         self.continues = False  # whether that is certain, rather than guessed from its path
-        self._store, self._origin, self._held = store, origin, held
+        self._store, self._origin, self._held = store, origin, descent.held
+        self._unrecorded = descent.unrecorded
         self._versions = dict(zip(self.present, versions(self.objects, origin), strict=True))
         self._tree = shapely.STRtree([item.geometry for item in self.objects])
 
@@ -122,9 +124,9 @@ class Matcher:
         if latest is None and ours and entry.has_id and self._is_as_imported(ours):
             latest = self._versions[object_id]  # never exported, so only the file has moved on
         if ours is None and not earlier:
-            self._match_unknown(
-                entry, untouched=entry.version == base, exported=object_id in self._held
-            )
+            # Detections have no stamp to tell by, but QuPath cannot reshape them either.
+            untouched = entry.version == base or (self._unrecorded and entry.detection)
+            self._match_unknown(entry, untouched=untouched, exported=object_id in self._held)
         elif entry.version == latest or (
             latest != self._versions.get(object_id)
             and any(self._is_same(entry, item, version) for item, version in earlier)

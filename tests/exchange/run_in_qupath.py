@@ -9,6 +9,8 @@ from pathlib import Path
 from paquo.java import GsonTools, JClass
 from paquo.projects import QuPathProject
 
+from napari_renal.exchange.qupath.preload import load_openslide
+
 # The three names that QuPath's script editor provides and the project's scripts use.
 PRELUDE = """
 getProject = { -> project }
@@ -17,6 +19,7 @@ def opened = getProjectEntry().readImageData()
 getCurrentImageData = { -> opened }
 """
 
+load_openslide()
 shell = JClass("groovy.lang.GroovyShell")()
 shell.setVariable("project", QuPathProject(sys.argv[1], mode="r").java_object)
 value = shell.evaluate(PRELUDE)

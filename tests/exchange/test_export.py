@@ -36,7 +36,7 @@ def test_the_dialect_is_qupaths(bench):
     properties = features[nucleus.id]["properties"]
     assert properties["objectType"] == "detection"
     assert properties["classification"] == {"name": "Nucleus", "color": [230, 159, 0]}
-    assert properties["metadata"]["parent"] == glomerulus.id
+    assert "metadata" not in properties
     assert "classification" not in features[unclassified.id]["properties"]
 
 

@@ -1,6 +1,7 @@
 """Checks against QuPath's own code. They run where paquo finds a QuPath (PAQUO_QUPATH_DIR)."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -26,7 +27,8 @@ def spot = qupath.lib.regions.RegionRequest.createInstance(server.getPath(), 1, 
     objects: image.getHierarchy().getAllObjects(false).collectEntries {
         [(it.getID().toString()): [
             label: it.getPathClass()?.toString(), name: it.getName(), detection: it.isDetection(),
-            parent: it.getParent().getID().toString(), review: it.getMetadata()['review'],
+            parent: it.getParent().getID().toString(),
+            review: it.getMetadata()['review'] ?: it.getMeasurements()['Reviewed'],
             wkt: it.getROI().getGeometry().toText(), valid: it.getROI().getGeometry().isValid(),
             area: it.getMeasurements()['area_um2'], round: it.getMeasurements()['circularity'],
         ]]
@@ -112,7 +114,8 @@ def test_export_edit_in_qupath_import(bounded_bench, ragged_outlines, monkeypatc
         there = seen["objects"][item.id]
         assert (there["name"], there.get("label", "Unclassified")) == (name, item.label)
         assert there["valid"]
-        assert (there["detection"], there["review"]) == (name == "nucleus", "edited")
+        assert there["detection"] == (name == "nucleus")
+        assert there["review"] == (1 if there["detection"] else "edited")
         if not name.startswith("ragged"):
             outline = shapely.from_wkt(there["wkt"])
             assert outline.hausdorff_distance(shapes[name][0]) <= 0.01
@@ -152,6 +155,16 @@ def test_qupath_chooses_the_reader_for_a_slide_without_bounds(bench):
     (item,) = bench.predict([bench.disc(50, 50)])
     seen = in_qupath(export_qupath(bench.study, bench.folder / "project"), DESCRIBE)
     assert (list(seen["objects"]), seen["mpp"], seen["pixel"]) == ([item.id], 0.5, 0xF0F0F0)
+
+
+def test_the_slides_path_is_all_that_a_project_gives_away(bounded_bench):
+    bench = bounded_bench
+    bench.draw(SlideObject(bench.disc(LEFT + 50, TOP + 50), "Glomerulus", name="MARKER"))
+    project = export_qupath(bench.study, bench.folder / "MARKER", aliases={"MARKER": "slide-1"})
+    assert next_steps(project) == PATH_WARNING
+    address = rb"file:[^\"\0]*MARKER\.scn"
+    for path in filter(Path.is_file, project.parent.rglob("*")):
+        assert b"MARKER" not in re.sub(address, b"", path.read_bytes()), path
 
 
 def test_a_slide_that_qupath_cannot_open_leaves_no_project(bench):

@@ -30,7 +30,7 @@ def reshape(features, item, distance=5):
 
 def without_stamps(features):
     for feature in features.values():
-        del feature["properties"]["metadata"]
+        feature["properties"].pop("metadata", None)
     return features
 
 

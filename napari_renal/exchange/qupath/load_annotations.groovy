@@ -34,7 +34,7 @@ if (metadata['Pixel size']) {
 }
 
 def top = []
-for (object in objects.values()) {
+for (object in objects.values().findAll { !it.isDetection() }) {
     // Before 0.5, QuPath's objects have no metadata.
     def parent = object.respondsTo('getMetadata') ? objects[object.getMetadata()['parent']] : null
     if (parent == null)
@@ -43,5 +43,7 @@ for (object in objects.values()) {
         parent.addChildObject(object)
 }
 hierarchy.addObjects(top)
+hierarchy.insertPathObjects(objects.values().findAll { it.isDetection() })
 entry.saveImageData(image)
+getProject().syncChanges()  // the pixel size is kept in the project file
 println "Loaded ${objects.size()} objects."

@@ -36,6 +36,7 @@ _LOAD_ADVICE = (
     "load_annotations, then Run (or Run for project)."
 )
 _SCRIPTS = ("load_annotations.groovy", "save_annotations.groovy")
+_PROJECT_FOLDERS = ("annotations", "classifiers", "data", "scripts")
 _OPENSLIDE = "qupath.lib.images.servers.openslide.OpenslideServerBuilder"
 _SECONDS_PER_SLIDE = 600
 
@@ -50,7 +51,7 @@ def export_qupath(
 ) -> Path:
     """Write a project of the named slides, or of all, and return its project.qpproj.
 
-    The project is `out_folder` itself if that is new or empty, and otherwise a new folder in it:
+    The project is `out_folder` itself, or a new folder in it if parts of one are there already:
     an earlier project may hold corrections, so it is never overwritten.
     `regions` limits the export to those slides, and to the objects that meet those regions.
     `aliases` gives each slide a pseudonym, and leaves out the names of objects.
@@ -168,11 +169,12 @@ def _preload(folder: Path, *, timeout_s: float) -> None:
 
 
 def _publish(staging: Path, out_folder: Path) -> Path:
-    if list(out_folder.iterdir()) == [staging]:
+    taken = {part.name for part in out_folder.iterdir()}
+    if not any(name.endswith(".qpproj") or name in _PROJECT_FOLDERS for name in taken):
         # The project file goes last: until it is there, nothing looks like a project.
         for part in sorted(staging.iterdir(), key=lambda part: part.name == PROJECT_FILE):
             part.rename(out_folder / part.name)
         return out_folder / PROJECT_FILE
     names = itertools.chain(["qupath"], (f"qupath ({n})" for n in itertools.count(2)))
-    target = next(out_folder / name for name in names if not (out_folder / name).exists())
+    target = next(out_folder / name for name in names if name not in taken)
     return staging.rename(target) / PROJECT_FILE

@@ -16,6 +16,7 @@ from napari_renal.exchange.readers import limits
 from napari_renal.study import polygonal
 
 CELL_REMARK = "Cells kept without the outline of their nucleus"
+MEASUREMENTS_REMARK = "Kept without the file's measurements"
 PLANE_REMARK = "Moved to the first plane from another depth or time"
 _SEGMENTS_PER_QUERY = 64
 

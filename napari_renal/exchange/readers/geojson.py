@@ -11,6 +11,7 @@ from shapely import Geometry
 from napari_renal.exchange.readers import limits
 from napari_renal.exchange.readers.annotations import (
     CELL_REMARK,
+    MEASUREMENTS_REMARK,
     PLANE_REMARK,
     Annotation,
     AnnotationFile,
@@ -126,8 +127,8 @@ def _feature(feature: dict[str, Any], found: AnnotationFile, depth: int) -> None
         )
         if feature.get("nucleusgeometry"):
             found.remarks[CELL_REMARK] += 1
-        if properties.get("measurements") and not metadata:
-            found.remarks["Kept without the file's measurements"] += 1
+        if properties.get("measurements"):
+            found.remarks[MEASUREMENTS_REMARK] += 1
     if children := properties.get("childobjects") or properties.get("children"):
         _collect(children, found, depth + 1)
 

@@ -1,0 +1,41 @@
+"""Reading the patient of each slide from a table."""
+
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+
+from napari_renal.errors import DataError
+from napari_renal.exchange.spreadsheets import read_table
+from napari_renal.slides import SLIDE_SUFFIXES
+
+
+def read_patient_table(path: Path, slides: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """The patient of each of `slides` that the table lists, and the other slides that it lists.
+
+    A slide may be given in any letter case, or by its file's name. Blank patients are passed over.
+    """
+    rows = read_table(path, ["slide", "patient"]).records(["slide", "patient"])
+    by_key = {_key(name): name for name in slides}
+    patients: dict[str, str] = {}
+    others = []
+    for number, given, patient in rows[(rows != "").all(axis=1)].itertuples():
+        name, file = by_key.get(_key(given)), PureWindowsPath(_key(given))
+        if name is None and file.suffix in SLIDE_SUFFIXES:
+            name = by_key.get(file.stem.removesuffix(".ome"))
+        if name is None:
+            others.append(given)
+        elif patients.setdefault(name, patient) != patient:
+            raise DataError(
+                f"{path.name}, row {number}: the slide {name} is listed for both {patients[name]} "
+                f"and {patient}, so nothing was changed. Keep one of the rows."
+            )
+    if not patients:
+        raise DataError(
+            f"{path.name} gives a patient for none of the study's slides. Name them as the study "
+            f"does, for example {slides[0]}."
+        )
+    return patients, others
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
