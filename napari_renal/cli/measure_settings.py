@@ -24,13 +24,18 @@ def patients(
             "underscore, and '.+' makes each slide its own patient.",
         ),
     ] = None,
+    table: Annotated[
+        Path | None, typer.Option(help="A CSV file or workbook with the columns slide and patient.")
+    ] = None,
 ) -> None:
     """List the patient of each slide, or set it."""
     from napari_renal.measure import patients as known
     from napari_renal.study import Study
 
-    if patient is not None and from_name is not None:
-        raise typer.BadParameter("Give either --set or --from-name.")
+    if sum(option is not None for option in (patient, from_name, table)) > 1:
+        raise typer.BadParameter("Give only one of --set, --from-name and --table.")
+    if table is not None and slides:
+        raise typer.BadParameter("With --table, the table names the slides.")
     if patient is not None and not slides:
         raise typer.BadParameter("Name the slides that --set is for; '*' is all of them.")
     opened = Study(study)
@@ -39,6 +44,13 @@ def patients(
         known.set_patients(opened, dict.fromkeys(names, patient))
     elif from_name is not None:
         known.set_patients(opened, known.patients_from_names(names, from_name))
+    elif table is not None:
+        from napari_renal.exchange.patient_table import read_patient_table
+
+        listed, others = read_patient_table(table, names)
+        known.set_patients(opened, listed)
+        if others:
+            typer.echo(f"Note: not in the study: {', '.join(others)}", err=True)
     current = known.slide_patients(opened)
     for name in names:
         typer.echo(f"{name}\t{current[name] or '(no patient)'}")

@@ -22,10 +22,12 @@ from napari_renal.study.classes import (
     VEIN_OR_TEAR,
 )
 
-CELL_UM = 50
-SMOOTHING_CELLS = 1.5  # about two tubules, so that the map shows tissue and not single outlines
+CELL_UM = 25
+SMOOTHING_CELLS = 3  # about two tubules, so that the map shows tissue and not single outlines
 FIBROSIS = "interstitial_fibrosis_percent"
 INFILTRATION = "inflammatory_infiltration_percent"
+# Fixed, so that the colours of two slides can be compared.
+SCALE_TOP_PERCENT = {FIBROSIS: 100, INFILTRATION: 20}
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +89,7 @@ class Injury:
         lines = max(1, round(CELL_UM / survey.pixel_size.mean_um / scan.spacing_px))
         side = lines * scan.spacing_px
         cortex = 100 * self._area.cell_areas_px(lines) / side**2
-        outside = cortex < 25
+        outside = cortex < 50
         region = Region(scan.region.x, scan.region.y, *(side * n for n in cortex.shape[::-1]))
 
         def smoothed(cover: Cover) -> np.ndarray:
@@ -95,7 +97,7 @@ class Injury:
 
         maps = {"cortex_area_mm2": HeatMap("Cortex", np.where(outside, np.nan, cortex), region)}
         base = smoothed(self._base)
-        base[outside | (base <= 0)] = np.nan
+        base[outside | (base < 1e-6 * side**2)] = np.nan
         for name, title, part, withheld in (
             (FIBROSIS, "Interstitial fibrosis", self._interstitium, self._no_fibrosis),
             (INFILTRATION, "Inflammatory infiltration", self._nuclei, self._no_infiltration),

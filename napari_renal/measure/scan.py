@@ -34,9 +34,9 @@ class Scan:
         return math.ceil(self.region.height / self.spacing_px)
 
     @property
-    def pitch(self) -> float:
+    def pitch(self) -> int:
         """How far apart the starts of two lines lie, once laid end to end."""
-        return self.region.width + 1
+        return math.ceil(self.region.width) + 1
 
     def cover(self, geometries: np.ndarray | list[Geometry]) -> Cover:
         """The union of the polygons among `geometries`."""
@@ -82,18 +82,20 @@ class Cover:
         scan = self.scan
         side = lines_per_cell * scan.spacing_px
         rows, columns = math.ceil(scan.lines / lines_per_cell), math.ceil(scan.region.width / side)
-        if not len(self.ends):
-            return np.zeros((rows, columns))
-        covered = np.diff(self.ends, prepend=self.ends[0])
-        covered[::2] = 0
-        borders = np.minimum(np.arange(columns + 1) * side, scan.region.width)
-        starts = np.arange(rows * lines_per_cell)[:, None] * scan.pitch
-        lengths = np.diff(np.interp(starts + borders, self.ends, np.cumsum(covered)))
-        return lengths.reshape(rows, lines_per_cell, columns).sum(axis=1) * scan.spacing_px
+        line, x = np.divmod(self.ends, scan.pitch)
+        column = np.minimum(x // side, columns - 1)
+        cell = (line // lines_per_cell * columns + column).astype(np.int64)
+        sign = np.tile([1.0, -1.0], len(x) // 2)
+        # A start covers its own cell and all to the right, less what lies before it; a stop undoes.
+        whole, before = (
+            np.bincount(cell, weights, rows * columns).reshape(rows, columns)
+            for weights in (sign, sign * (x - column * side))
+        )
+        return np.maximum(np.cumsum(whole, axis=1) * side - before, 0) * scan.spacing_px
 
     def mask(self) -> np.ndarray:
         """Which pixel centres are covered, for a scan with whole-pixel sides and unit spacing."""
-        lines, pitch = self.scan.lines, int(self.scan.pitch)
+        lines, pitch = self.scan.lines, self.scan.pitch
         flips = np.zeros(lines * pitch, dtype=bool)
         np.logical_xor.at(flips, np.ceil(self.ends - 0.5).astype(np.int64), True)
         return np.logical_xor.accumulate(flips).reshape(lines, pitch)[:, :-1]

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import base64
 import io
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +16,7 @@ import pandas as pd
 
 from napari_renal import __version__
 from napari_renal.files import write_text
+from napari_renal.measure.wording import format_value
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,22 +57,6 @@ def picture_uri(rgb: np.ndarray) -> str:
     buffer = io.BytesIO()
     Image.fromarray(rgb).save(buffer, format="jpeg", quality=88, subsampling=0)
     return _data_uri("jpeg", buffer)
-
-
-def format_value(value: Any) -> str:
-    """Three significant digits or the whole part, and a dash for what is missing."""
-    if pd.isna(value):
-        return "–"
-    if isinstance(value, bool | np.bool_):
-        return "yes" if value else "no"
-    if not isinstance(value, Real):
-        return str(value)
-    number = float(value)
-    if isinstance(value, Integral) or number == 0 or abs(number) >= 99.95:
-        return f"{number:,.0f}"
-    if abs(number) < 1e-4:
-        return f"{number:.1e}"
-    return f"{number:.{2 - math.floor(math.log10(abs(number)))}f}"
 
 
 def _data_uri(kind: str, buffer: io.BytesIO) -> str:

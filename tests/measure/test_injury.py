@@ -61,8 +61,8 @@ def test_scores_and_their_heat_maps(study):
     ]
     fibrosis = maps[FIBROSIS]
     assert fibrosis.region.bounds == pytest.approx((0, 0, 1000, 1000))
-    assert fibrosis.percent[12, [2, 16]] == pytest.approx([0, 100], abs=0.5)
-    assert np.argmax(maps[INFILTRATION].percent[12]) == 10
+    assert fibrosis.percent[24, [4, 32]] == pytest.approx([0, 100], abs=0.5)
+    assert np.argmax(maps[INFILTRATION].percent[24]) in (20, 21)
 
 
 def test_a_few_drawn_tubules_give_no_score(study):

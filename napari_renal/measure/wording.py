@@ -1,0 +1,121 @@
+"""Measurements in words, for the report and the viewer."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_renal.measure.injury import FIBROSIS, INFILTRATION
+from napari_renal.measure.slide import SlideMeasurements
+from napari_renal.slides import Modality
+
+
+@dataclass(frozen=True, slots=True)
+class Headline:
+    title: str
+    value: str | None
+    detail: str  # the denominator, or why there is no value
+
+
+def format_value(value: Any) -> str:
+    """Three significant digits or the whole part, and a dash for what is missing."""
+    if pd.isna(value):
+        return "–"
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if not isinstance(value, Real):
+        return str(value)
+    number = float(value)
+    if isinstance(value, Integral) or number == 0 or abs(number) >= 99.95:
+        return f"{number:,.0f}"
+    if abs(number) < 1e-4:
+        return f"{number:.1e}"
+    return f"{number:.{2 - math.floor(math.log10(abs(number)))}f}"
+
+
+def sentence(reason: str) -> str:
+    return f"{reason[0].upper()}{reason[1:]}."
+
+
+# A title, a figure, and details that may quote other figures. The first whose figures are all
+# there is used.
+_BRIGHTFIELD = (
+    ("Glomeruli", "glomerulus_count", "{glomerulus_measured_count} of them whole and measured"),
+    (
+        "Global sclerosis",
+        "global_sclerosis_percent",
+        "{global_sclerosis_count} of {global_sclerosis_assessed_count} glomeruli; 95 % interval "
+        "{global_sclerosis_percent_low} to {global_sclerosis_percent_high} %",
+    ),
+    ("Glomerular density", "glomeruli_per_mm2_cortex", "in {cortex_area_mm2} mm² of cortex"),
+    (
+        "Interstitial fibrosis score",
+        FIBROSIS,
+        "interstitium's share of cortical tubulointerstitium",
+    ),
+    ("Inflammatory infiltration score", INFILTRATION, "interstitial nuclei's share of the same"),
+    (
+        "Sample adequacy (Banff)",
+        "adequacy_banff",
+        "{glomerulus_count} glomeruli; {artery_measured_count} whole arteries of 50 µm or more",
+        "{glomerulus_count} glomeruli",
+    ),
+)
+_FLUORESCENCE = (
+    ("Foot processes", "foot_process_count", "{foot_process_measured_count} of them uncut"),
+    ("Mean area", "foot_process_area_um2_mean", "SD {foot_process_area_um2_sd}"),
+    ("Mean perimeter", "foot_process_perimeter_um_mean", "SD {foot_process_perimeter_um_sd}"),
+    ("Mean circularity", "foot_process_circularity_mean", "SD {foot_process_circularity_sd}"),
+    ("Slit length density", "slit_density_per_um", "{slit_length_um} µm in {roi_area_um2} µm²"),
+    ("Gap between grid crossings", "slit_grid_distance_um", "{slit_grid_crossings} crossings"),
+)
+
+
+def headlines(measured: SlideMeasurements) -> list[Headline]:
+    """The few figures that a reader looks for first."""
+    texts = {name: format_value(figure.value) for name, figure in measured.figures.items()}
+    is_fluorescence = measured.survey.record.modality == Modality.FLUORESCENCE
+    found = []
+    for title, name, *details in _FLUORESCENCE if is_fluorescence else _BRIGHTFIELD:
+        figure = measured.figures[name]
+        if figure.reason:
+            found.append(Headline(title, None, sentence(figure.reason)))
+            continue
+        filled = (detail.format_map(texts) for detail in details)
+        detail = next((text for text in filled if format_value(None) not in text), "")
+        found.append(Headline(title, with_unit(figure.value, figure.column.unit), detail))
+    return found
+
+
+def with_unit(value: Any, unit: str) -> str:
+    if unit == "µm³" and value is not None:
+        value, unit = value / 1e6, "× 10⁶ µm³"
+    return f"{format_value(value)} {unit.removeprefix('1')}".strip()
+
+
+def cautions(measured: SlideMeasurements) -> list[str]:
+    """What a reader has to know before trusting the figures."""
+    survey, found = measured.survey, []
+    if survey.why_no_microns:
+        found.append(f"No figure in µm can be given: {survey.why_no_microns}.")
+    partial = [
+        name
+        for name in sorted(survey.class_names)
+        if survey.why_unknown(name) and survey.assessed_share(name) > 0
+    ]
+    if partial:
+        found.append(
+            f"Only part of the slide was analysed for {', '.join(partial)}, so these have no "
+            "figures for the slide."
+        )
+    if measured.outlines_only:
+        found.append(
+            f"{', '.join(measured.outlines_only)}: drawn or imported only. Counts and sizes "
+            "describe these outlines, which may not be all that the slide has."
+        )
+    if not survey.unreadable.is_empty:
+        found.append("Part of the slide file could not be read; it is left out of every figure.")
+    return found
