@@ -150,7 +150,7 @@ class Matcher:
         """An id that the study does not have: a new object, or a known one without its id."""
         theirs = entry.item
         if untouched and exported:
-            self.changes.remarks["Left out, as predictions since replaced by a model run"] += 1
+            self.changes.remarks["Left out, as since replaced by a model run or undone"] += 1
             return
         rivals = self._rivals(theirs)
         twin = next((ours for ours in rivals if self._same_outline(entry, ours)), None)
@@ -167,7 +167,8 @@ class Matcher:
             self.changes.added.append(theirs.edited() if edited else theirs)
             return
         self.claimed.add(ours.id)
-        latest, earlier = self._follow(ours.id, None)
+        held = self._held.get(ours.id)  # deleted and drawn again in QuPath, if it was exported
+        latest, earlier = self._follow(ours.id, held.version if held else None)
         if any(self._is_same(entry, item, version) for item, version in earlier):
             self.changes.remarks["Left as they were since changed or deleted here"] += 1
         elif ours.is_prediction or latest == self._versions[ours.id]:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from napari_renal.study.classes import LESIONS
 
@@ -19,6 +20,7 @@ def name_parts(label: str) -> list[str]:
     return [part for part in parts if part]
 
 
+@lru_cache(maxsize=4096)
 def name_key(label: str) -> str:
     """What is left of a name without its letter case, spaces, hyphens and underscores."""
     # A final hyphen stays, since CD3- is not CD3.

@@ -1,8 +1,10 @@
 """Export, edit the file as QuPath would, import."""
 
 import copy
+import json
 import sqlite3
 import uuid
+from collections import Counter
 
 import pytest
 import shapely
@@ -229,6 +231,14 @@ def test_a_partial_export_deletes_nothing(bench, glomeruli, keep):
         assert len(bench.objects()) == len(part)
 
 
+def test_a_whole_file_deletes_many_but_does_not_clear_a_class(bench, glomeruli):
+    features = bench.export()
+    kept = [features[item.id] for item in glomeruli[:2]]
+    plan = bench.plan_text(json.dumps({"whole": True, "features": kept}), "saved.geojson")
+    assert Counter(item.class_name for item in plan.deleted) == {"Glomerulus": 8, "Tissue": 1}
+    assert Counter(item.class_name for item in plan.missing) == {"Nucleus": 6}
+
+
 def test_deletions_arrive_from_an_export_of_annotations_only(bench, glomeruli):
     features = bench.export()
     del features[glomeruli[0].id]
@@ -303,6 +313,15 @@ def test_a_foreign_outline_replaces_a_prediction_but_not_a_persons_work(bench, g
     assert [conflict.id for conflict in plan.conflicts] == [glomeruli[1].id]
     plan.apply("file")
     assert len(bench.store.objects(classes=["Glomerulus"])) == 10
+    assert bench.plan(features).apply() is None
+
+
+def test_an_outline_deleted_and_drawn_again_is_one_change(bench, glomeruli):
+    accepted = bench.edit(glomeruli[0])
+    features, outline = bench.export(), accepted.geometry.buffer(2)
+    features[accepted.id] = bench.feature(outline, "Glomerulus", id=str(uuid.uuid4()))
+    bench.plan(features).apply()
+    assert (len(bench.objects()), bench.objects()[accepted.id].geometry) == (17, outline)
     assert bench.plan(features).apply() is None
 
 
