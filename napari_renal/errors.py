@@ -19,6 +19,13 @@ class UnreadableRegionError(SlideError):
 class UncalibratedError(RenalError):
     """The work needs a pixel size and the slide has none."""
 
+    @classmethod
+    def for_slide(cls, name: str) -> "UncalibratedError":
+        return cls(
+            f"{name} does not state a usable pixel size. Enter it in µm per pixel "
+            "(--mpp on the command line); 40× scans are near 0.25 and 20× scans near 0.5."
+        )
+
 
 class StudyError(RenalError):
     """A study cannot be opened or changed."""
@@ -26,6 +33,10 @@ class StudyError(RenalError):
 
 class StaleEditError(StudyError):
     """An edit refers to objects that were changed elsewhere in the meantime."""
+
+
+class SlideBusyError(StudyError):
+    """Models are already running on the slide, in another process or window."""
 
 
 class ModelError(RenalError):

@@ -18,6 +18,7 @@ CARD = "card.json"
 SEGMENTER = "weights.safetensors"
 CLASSIFIER = "classifier.safetensors"
 MAX_CARD_BYTES = 1 << 20
+MAX_WEIGHT_BYTES = 1 << 30
 _PROSE = {"title", "description", "training", "data", "figures", "limitations", "mask_values"}
 
 
@@ -32,6 +33,8 @@ class Model:
         for path in model.weight_files:
             if not path.is_file():
                 raise ModelError(f"The model in {folder} lacks {path.name}. Copy the whole folder.")
+            if path.stat().st_size > MAX_WEIGHT_BYTES:
+                raise ModelError(f"{path} is over the 1 GB limit for weights. Use a smaller model.")
         return model
 
     @property
@@ -58,6 +61,8 @@ def write_card(folder: Path, card: Card) -> None:
 
 
 def _read_card(path: Path) -> Card:
+    if not path.is_file():
+        raise ModelError(f"{path} is missing. A model's folder holds {CARD} and {SEGMENTER}.")
     try:
         if path.stat().st_size > MAX_CARD_BYTES:
             raise ModelError(f"{path} is over the 1 MB limit for a model card.")

@@ -31,7 +31,7 @@ class Detector:
     def detect(self, area: Geometry) -> list[SlideObject]:
         """The objects that meet `area`, each whole."""
         card, grid = self._probabilities.card, self._grid
-        core = grid.window(Region.from_bounds(*area.bounds))
+        core = grid.window(self._with_holders(area))
         shapely.prepare(area)
         found = []
         for output in card.outputs:
@@ -61,6 +61,14 @@ class Detector:
             )
             for instance, blob in zip(instances, blobs, strict=True)
         ]
+
+    def _with_holders(self, area: Geometry) -> Region:
+        """An area within a stored object may see only its hole, so take in the whole object."""
+        region, classes = Region.from_bounds(*area.bounds), self._model.card.classes
+        size_px = max(region.width, region.height)
+        large = self._store.outlines(region, classes=classes, min_size_px=size_px).geometries
+        holders = large[shapely.covers(large, area)]
+        return Region.from_bounds(*shapely.total_bounds([area, *holders]).tolist())
 
     def _instances(self, output: Output, core: Window) -> list[Instance]:
         instances = find_instances(self._probabilities, output, core)

@@ -63,7 +63,7 @@ class Grid:
         """Level-0 pixels per model pixel, in x and y."""
         size = self.slide.pixel_size
         if size is None:
-            raise UncalibratedError(f"{self.slide.name} has no pixel size. Enter it first.")
+            raise UncalibratedError.for_slide(self.slide.name)
         return np.array([self.mpp / size.x_um, self.mpp / size.y_um])
 
     @cached_property

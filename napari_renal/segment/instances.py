@@ -53,17 +53,19 @@ def find_instances(probabilities: Probabilities, output: Output, core: Window) -
         probability = cv2.add(probability, border)
         labels = _grow(labels, probability > 255 * min(output.threshold, 0.5), reach)
     min_px = output.min_area_um2 / grid.mpp**2
-    masks, confidences = [], []
+    masks, confidences, islands = [], [], set[int]()
+    chosen = chosen[np.argsort(stats[chosen, 1])]  # a ring comes before the islands in its hole
     for label, (x, y, width, height, _) in zip(
         chosen.tolist(), stats[chosen].tolist(), strict=True
     ):
         left, top = max(x - reach, 0), max(y - reach, 0)
         box = np.s_[top : y + height + reach, left : x + width + reach]
         mask = labels[box] == label
-        if mask.size < min_px:
+        if mask.size < min_px or label in islands:
             continue
         if output.fill_holes:
-            mask = _filled(mask)
+            mask, holed = _filled(mask), mask
+            islands.update(np.unique(labels[box][mask > holed]).tolist())
         for part in _split(mask, min_px) if output.split else [mask]:
             if np.count_nonzero(part) >= min_px:
                 masks.append(_past_edges(part, window.left + left, window.top + top, grid.whole))

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 
+import shapely
+from shapely import Geometry
+
 from napari_renal.errors import ModelError
 from napari_renal.models import Model, available_models
-from napari_renal.slides import Modality, Slide
-from napari_renal.study import Study
+from napari_renal.segment.options import RunOptions
+from napari_renal.slides import Modality, Region, Slide
+from napari_renal.study import Study, polygonal
 
 MAX_FLUORESCENCE_PX = 8192  # a slit diaphragm is one object, which must fit in memory
 _MAX_ENLARGEMENT = 8
@@ -19,9 +23,40 @@ def default_models(slide: Slide, study: Study | None = None) -> list[Model]:
     return fitting or models  # if none fits, running them says why
 
 
+def plan_run(
+    slide: Slide,
+    models: Sequence[Model],
+    region: Geometry | None,
+    options: RunOptions,
+    study: Study | None,
+) -> tuple[list[Model], Geometry]:
+    """The models in working order and the area to cover, or the reason why they cannot run."""
+    if not models:
+        raise ModelError(f"There is no model for {slide.modality} images. Give a model's folder.")
+    ordered = with_prerequisites(models, study)
+    for model in (*models, *ordered):
+        check_suited(model, slide, options.species)
+    if slide.modality is Modality.FLUORESCENCE:  # refuses a channel or plane that is not there
+        slide.read_channel(Region(-2, -2, 1, 1), (1, 1), channel=options.channel, z=options.z)
+    whole = shapely.box(*slide.region.bounds)
+    area = whole if region is None else polygonal(polygonal(region).intersection(whole))
+    if area.is_empty:
+        raise ModelError(
+            f"The region lies outside {slide.name}, which is {slide.width} × {slide.height} px. "
+            "Choose a region on the slide."
+        )
+    return ordered, area
+
+
 def with_prerequisites(models: Sequence[Model], study: Study | None) -> list[Model]:
     """The models, each once, after those that it needs."""
     chosen = {model.name: model for model in models}
+    for model in models:
+        if model.digest != chosen[model.name].digest:
+            raise ModelError(
+                f"Two of the models are named {model.name}, so one would replace the other's "
+                "objects. Choose one of them."
+            )
     ordered: dict[str, Model] = {}
 
     def add(model: Model, chain: tuple[str, ...]) -> None:
@@ -39,8 +74,8 @@ def with_prerequisites(models: Sequence[Model], study: Study | None) -> list[Mod
     return list(ordered.values())
 
 
-def check_suited(model: Model, slide: Slide) -> None:
-    card, size = model.card, slide.pixel_size
+def check_suited(model: Model, slide: Slide, species: str = "human") -> None:
+    card, size = model.card.for_species(species), slide.pixel_size
     assert size is not None
     if card.modality is not slide.modality:
         raise ModelError(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cachetools import LRUCache, cached
+from filelock import FileLock
 
 from napari_renal.errors import ModelError
 from napari_renal.files import cache_folder
@@ -42,15 +43,31 @@ def graph_path(model: Model, weights: str) -> Path:
 
 def compile_models(models: Sequence[Model]) -> None:
     """Convert to ONNX once, in a child process, so that the caller never loads torch."""
-    folders = [
+    if not _unconverted(models):
+        return
+    try:
+        with FileLock(cache_folder() / "graphs" / ".lock"):  # many workers start at once
+            if folders := _unconverted(models):
+                _convert(folders)
+    except OSError as error:
+        raise ModelError(
+            f"Cannot write to {cache_folder()}: {error.strerror or error}. "
+            "Set NAPARI_RENAL_CACHE to a folder that you can write to."
+        ) from error
+
+
+def _unconverted(models: Sequence[Model]) -> list[str]:
+    return [
         str(model.folder)
         for model in models
         if not all(graph_path(model, file.name).exists() for file in model.weight_files)
     ]
-    if not folders:
-        return
+
+
+def _convert(folders: Sequence[str]) -> None:
     child = subprocess.run(
-        [sys.executable, "-m", "napari_renal.segment.compiler", *folders],
+        # Without -P, a torch.py in the current folder, which may be a model's, would be run.
+        [sys.executable, "-P", "-m", "napari_renal.segment.compiler", *folders],
         capture_output=True,
         encoding="utf-8",
         errors="replace",

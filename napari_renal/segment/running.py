@@ -8,14 +8,13 @@ from typing import Any
 import shapely
 from shapely import Geometry
 
-from napari_renal.errors import ModelError
 from napari_renal.models import Model
 from napari_renal.models.devices import choose_device
 from napari_renal.segment.detection import Detector
 from napari_renal.segment.grid import Window
 from napari_renal.segment.options import Progress, RunOptions
 from napari_renal.segment.pieces import find_pieces
-from napari_renal.segment.planning import check_suited, with_prerequisites
+from napari_renal.segment.planning import plan_run
 from napari_renal.segment.predictors import compile_models
 from napari_renal.segment.probabilities import Probabilities
 from napari_renal.slides import Modality, Region, Slide
@@ -27,6 +26,7 @@ _BLOCKS_PER_STRIP = 6  # going down narrow strips keeps a block's neighbours in 
 _TISSUE_MARGIN_UM = 15
 _PREREQUISITE_MARGIN_UM = 100
 _EDITS = "edits"
+_EDITS_AT_END = "edits_at_end"
 _INPUTS = "inputs"
 
 
@@ -45,38 +45,38 @@ def run_models(
     """
     options = options or RunOptions()
     slide.pixel_size = store.require_pixel_size()
-    for model in models:
-        check_suited(model, slide)
-    ordered = with_prerequisites(models, study)
+    ordered, area = plan_run(slide, models, region, options, study)
     whole = shapely.box(*slide.region.bounds)
-    area = whole if region is None else polygonal(polygonal(region).intersection(whole))
-    if area.is_empty:
-        raise ModelError(
-            f"The region lies outside {slide.name}, which is {slide.width} × {slide.height} px. "
-            "Choose a region on the slide."
-        )
     if choose_device(options.device) == "cpu":
         yield Progress(ordered[0].name, 0, 1)
         compile_models(ordered)
     margin_px = _PREREQUISITE_MARGIN_UM / slide.pixel_size.mean_um
     needed = {name for model in ordered for name in model.card.requires}
-    for model in ordered:
-        own = area
-        if model.card.whole_slide or area.equals(whole):
-            own = whole
-        elif model.name in needed:
-            own = area.buffer(margin_px, join_style="mitre").intersection(whole)
-        run = _run_to_do(store, model, own, options, asked=model in models)
-        if run is not None:
-            yield from _timed(_run(slide, store, model, run, options))
-            store.runs.finish(run)
+    with store.runs.exclusive():
+        for model in ordered:
+            own = area
+            if model.card.whole_slide or area.equals(whole):
+                own = whole
+            elif model.name in needed:
+                own = area.buffer(margin_px, join_style="mitre").intersection(whole)
+            run = _run_to_do(slide, store, model, own, options, asked=model in models)
+            if run is not None:
+                yield from _timed(_run(slide, store, model, run, options))
+                store.runs.finish(run, {_EDITS_AT_END: store.journal.position})
 
 
 def _run_to_do(
-    store: SlideStore, model: Model, area: Geometry, options: RunOptions, *, asked: bool
+    slide: Slide,
+    store: SlideStore,
+    model: Model,
+    area: Geometry,
+    options: RunOptions,
+    *,
+    asked: bool,
 ) -> Run | None:
     """A new run, an interrupted one to resume, or None if the work is done."""
-    size = store.require_pixel_size()
+    size = slide.pixel_size
+    assert size is not None
     settings: dict[str, Any] = {"mpp_x": size.x_um, "mpp_y": size.y_um, "species": options.species}
     if model.card.modality is Modality.FLUORESCENCE:
         settings |= {"channel": options.channel, "z": options.z}
@@ -91,9 +91,12 @@ def _run_to_do(
             return None
         if run.model_hash != model.digest or not settings.items() <= run.settings.items():
             break
-        # An undo may have freed a place where predictions were kept out.
-        if complete and run.settings.get(_EDITS) == store.journal.position:
-            return None
+        if complete:
+            # An undo may have freed a place where predictions were kept out.
+            positions = {run.settings.get(key, 0) for key in (_EDITS, _EDITS_AT_END)}
+            if not any(store.journal.freed_since(at, run.classes) for at in positions):
+                return None
+            break
         if not run.finished and run.region.equals(area):
             return run
     return store.runs.begin(

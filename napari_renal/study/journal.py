@@ -92,6 +92,20 @@ class Journal:
             step = _next_step(sql, undo=True)
         return step[0] if step else 0
 
+    def freed_since(self, position: int, classes: Sequence[str]) -> bool:
+        """Whether work that kept predictions of the classes out at `position` was taken back."""
+        with self._database.reading() as sql:
+            stands = sql.execute(
+                "SELECT 1 FROM edits WHERE number = ? AND NOT undone", (position,)
+            ).fetchone()
+            changed = sql.execute(
+                "SELECT DISTINCT class_name FROM changes JOIN edits ON edit = edits.number "
+                "WHERE edit > :at AND NOT undone AND side = 'before' AND origin != 'model' "
+                "AND id IN (SELECT id FROM changes WHERE edit <= :at)",
+                {"at": position},
+            ).fetchall()
+        return (position > 0 and not stands) or any(name in classes for (name,) in changed)
+
     @property
     def next_undo(self) -> str | None:
         """The description of the step that `undo` would take back."""

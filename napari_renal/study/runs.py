@@ -1,20 +1,25 @@
 """What models did: which model looked where, and storing what it found."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import shapely
+from filelock import FileLock, Timeout
 from shapely import Geometry
 
 from napari_renal import __version__
+from napari_renal.errors import SlideBusyError, StudyError
 from napari_renal.slides.geometry import Region
 from napari_renal.study import rows
 from napari_renal.study.database import Database, now
 from napari_renal.study.journal import Journal
 from napari_renal.study.objects import Role, SlideObject
 from napari_renal.study.precedence import admit, displaced
+
+_PATIENCE_S = 2  # long enough for a cancelled run to let go
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,9 +126,35 @@ class Runs:
                     )
                     rows.delete(sql, (o.id for o in own if part.intersects(o.geometry)))
 
-    def finish(self, run: Run) -> None:
+    def finish(self, run: Run, settings: Mapping[str, Any] | None = None) -> None:
+        """`settings` are added to the run's own."""
         with self._database.writing() as sql:
-            sql.execute("UPDATE runs SET finished = 1 WHERE number = ?", (run.number,))
+            sql.execute(
+                "UPDATE runs SET finished = 1, settings = ? WHERE number = ?",
+                (json.dumps({**run.settings, **(settings or {})}), run.number),
+            )
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Keep other runs off the slide. Edits go on, and a killed process frees the lock."""
+        path = self._database.path
+        lock = FileLock(path.with_name(f".{path.stem}.lock"), thread_local=False)
+        try:
+            lock.acquire(timeout=_PATIENCE_S)
+        except Timeout as error:
+            raise SlideBusyError(
+                f"Models are already running on {path.stem}, in another window or process. "
+                "Try again when that run has ended."
+            ) from error
+        except OSError as error:
+            raise StudyError(
+                f"Cannot write to {path.parent}: {error.strerror or error}. "
+                "Copy the study to a folder that you can write to."
+            ) from error
+        try:
+            yield
+        finally:
+            lock.release()
 
     def saved_blocks(self, run: Run) -> set[str]:
         with self._database.reading() as sql:

@@ -104,10 +104,7 @@ class SlideStore:
 
     def require_pixel_size(self) -> PixelSize:
         if (pixel_size := self.pixel_size) is None:
-            raise UncalibratedError(
-                f"{self.name} does not state a usable pixel size. Enter it in µm per pixel "
-                "(--mpp on the command line); 40× scans are near 0.25 and 20× scans near 0.5."
-            )
+            raise UncalibratedError.for_slide(self.name)
         return pixel_size
 
     @property

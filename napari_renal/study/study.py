@@ -97,10 +97,10 @@ class Study:
 
         A pixel size that was given to `open_slide` is recorded as the override.
         """
-        store = self._find(slide)
+        store = self.find(slide)
         if store is None:
             with self._locked():
-                store = self._find(slide) or self._create(slide)
+                store = self.find(slide) or self._create(slide)
         if store.record.path != str(slide.path):
             store.update_record(**self._location(slide))
         if slide.pixel_size not in (slide.file_pixel_size, store.pixel_size):
@@ -126,7 +126,8 @@ class Study:
             "analyze the original file in this study, wherever it is now, to link it again."
         )
 
-    def _find(self, slide: Slide) -> SlideStore | None:
+    def find(self, slide: Slide) -> SlideStore | None:
+        """The slide's store, if the study has it. The caller closes it."""
         name = self.setting("fingerprints", {}).get(slide.fingerprint)
         if name is None or not self._store_path(name).exists():
             return None
