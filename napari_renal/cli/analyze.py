@@ -1,31 +1,128 @@
 """The `analyze` command."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+if TYPE_CHECKING:
+    from napari_renal.segment.jobs import SlideResult
+    from napari_renal.slides import Region
+
 
 def analyze(
-    slides: Annotated[list[Path], typer.Argument(help="Slides.")],
+    slides: Annotated[
+        list[Path], typer.Argument(help="Slides, or folders of slides.", readable=False)
+    ],
     study: Annotated[Path, typer.Option(help="The study folder. It is made if need be.")],
-    models: Annotated[str | None, typer.Option(help="Names or folders, with commas.")] = None,
-    mpp: Annotated[float | None, typer.Option(help="Pixel size in µm.")] = None,
+    models: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B",
+            help="Names, folders or hf:owner/repository. By default, all that suit each slide.",
+        ),
+    ] = None,
+    region: Annotated[
+        str | None, typer.Option(metavar="X,Y,W,H", help="Only here, in full-resolution pixels.")
+    ] = None,
+    mpp: Annotated[
+        float | None, typer.Option(help="Pixel size in µm, instead of each slide's own.")
+    ] = None,
+    species: Annotated[
+        str | None,
+        typer.Option(metavar="human|mouse", help="The study remembers it. Human at first."),
+    ] = None,
+    device: Annotated[
+        str, typer.Option(metavar="auto|cpu|cuda|mps", help="Where networks run.")
+    ] = "auto",
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster that sees these paths.")
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            help="Slides at a time on this machine. By default it follows cores and memory; "
+            "0 does without Dask.",
+        ),
+    ] = None,
+    tta: Annotated[
+        bool, typer.Option("--tta", help="Average over four flips, at four times the cost.")
+    ] = False,
+    channel: Annotated[int, typer.Option(min=0, help="Fluorescence: the channel, from 0.")] = 0,
+    z: Annotated[
+        int | None,
+        typer.Option(min=0, help="Fluorescence: one plane, from 0, instead of the maximum of all."),
+    ] = None,
 ) -> None:
-    """Run models on slides and store what they find in a study."""
-    from napari_renal.cli.progress import progress_bars
-    from napari_renal.models import load_model
-    from napari_renal.segment import default_models, run_models
-    from napari_renal.slides import open_slide
-    from napari_renal.study import Study
+    """Run models on slides and store what they find in a study.
 
-    for path in slides:
-        with open_slide(path, mpp=mpp) as slide, progress_bars() as bars:
-            opened = Study(study, create=True)
-            chosen = [load_model(name, opened) for name in models.split(",")] if models else None
-            with opened.add(slide) as store:
-                task = bars.add_task(store.name)
-                for step in run_models(
-                    slide, store, chosen or default_models(slide, opened), study=opened
-                ):
-                    bars.update(task, description=step.model, completed=step.done, total=step.total)
+    Finished work is skipped and interrupted work resumes. Corrections are never changed.
+    """
+    from napari_renal.cli.batch_progress import BatchProgress
+    from napari_renal.segment import batch
+    from napari_renal.segment.folders import find_slides
+
+    chosen, area, paths = _models(models), _region(region), find_slides(slides)
+    try:
+        with BatchProgress(len(paths)) as progress:
+            results = batch.analyze(
+                paths,
+                study,
+                models=chosen,
+                region=area,
+                mpp=mpp,
+                species=species and species.lower(),
+                device=device.lower(),
+                tta=tta,
+                channel=channel,
+                z=z,
+                workers=workers,
+                scheduler=scheduler,
+                on_progress=progress.advance,
+                on_result=progress.finish,
+            )
+    except batch.BatchError as error:
+        _summarise(error.results)
+        raise
+    _summarise(results)
+
+
+def _models(text: str | None) -> list[str]:
+    if text is None:
+        return []
+    names = (
+        [text]
+        if text and Path(text).is_dir()
+        else [n.strip() for n in text.split(",") if n.strip()]
+    )
+    if not names:
+        raise typer.BadParameter("name at least one model.", param_hint="--models")
+    return names
+
+
+def _region(text: str | None) -> "Region | None":
+    from napari_renal.slides import Region
+
+    if text is None:
+        return None
+    try:
+        x, y, width, height = map(float, text.split(","))
+    except ValueError:
+        raise typer.BadParameter(
+            f"{text!r} is not four numbers with commas, as in 0,0,4000,3000.", param_hint="--region"
+        ) from None
+    return Region(x, y, width, height)
+
+
+def _summarise(results: "Sequence[SlideResult]") -> None:
+    for result in results:
+        if result.error:
+            continue
+        counts = ", ".join(f"{count:,} {name}" for name, count in result.counts.items())
+        # The study numbers slides that share a name, and only the path tells which is which.
+        source = "" if result.path.name.startswith(f"{result.name}.") else f" ({result.path})"
+        typer.echo(f"{result.name}{source}: {counts}".rstrip())
+        for note in result.notes:
+            typer.echo(f"  {note}")
