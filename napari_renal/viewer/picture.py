@@ -27,6 +27,7 @@ _SPECK_PX = 4
 _SMALL_PX = 28
 _FIXED_POINT_BITS = 4
 _NUDGES = ([(0, 0), (0, 0)], [(-7, -7), (-7, 7), (7, -7), (7, 7)])  # for 1 px and 2 px lines
+_COLLECTION = shapely.GeometryType.GEOMETRYCOLLECTION
 _FILL_ALPHA = 100
 _EXCLUDED = "#555555"
 _NO_VALUE = "#bbbbbb"
@@ -69,13 +70,15 @@ class Sheet:
         import cv2
 
         outlines = np.array(shapes, dtype=object)
-        is_point = shapely.get_dimensions(outlines) == 0
-        outlines[is_point] = shapely.buffer(outlines[is_point], 3 * self.step_px, quad_segs=2)
         # OpenCV's fixed-point coordinates overflow far outside the sheet.
         reach = self.region.padded(64 * self.step_px).bounds
         bounds = shapely.bounds(outlines).reshape(-1, 4)
         far = ((bounds[:, :2] < reach[:2]) | (bounds[:, 2:] > reach[2:])).any(axis=1)
-        outlines[far] = shapely.clip_by_rect(outlines[far], *reach)
+        outlines[far] = shapely.intersection(outlines[far], shapely.box(*reach))
+        while (is_mixed := shapely.get_type_id(outlines) == _COLLECTION).any():
+            outlines = np.append(outlines[~is_mixed], shapely.get_parts(outlines[is_mixed]))
+        is_point = shapely.get_dimensions(outlines) == 0
+        outlines[is_point] = shapely.buffer(outlines[is_point], 3 * self.step_px, quad_segs=2)
         is_area = shapely.get_dimensions(outlines) == 2
         rings = self._paths(outlines[is_area])
         rgb = tuple(bytes.fromhex(color[1:7]))

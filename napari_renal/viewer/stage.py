@@ -143,9 +143,11 @@ class Stage(QObject):
         self.place_images()
 
     def _remove(self, unwanted: list[Layer]) -> None:
-        for layer in unwanted:
-            if layer in self._viewer.layers:
-                self._viewer.layers.remove(layer)
+        listed = self._viewer.layers
+        if present := [layer for layer in unwanted if layer in listed]:
+            with listed.batched_update():  # one pause for napari's clean-up, not one per layer
+                for layer in present:
+                    listed.remove(layer)
 
     def _follow_pixel_size(self) -> None:
         pixel_size = self.session.store.pixel_size

@@ -83,7 +83,7 @@ class SegmentPage(Page):
         self.settings.margins = (0, 0, 0, 0)
         for widget in (*self.settings, self.tta):
             widget.native.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        menu = QMenu(self)
+        menu = self.model_menu = QMenu(self)
         menu.addAction("From a folder…").triggered.connect(self._add_folder)
         menu.addAction("From Hugging Face…").triggered.connect(self._add_repository)
         other = self.button("Add model", "Use a model that is not shipped", lambda: None)

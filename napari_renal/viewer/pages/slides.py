@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QMenu, QMessageBox, QWidget
 
 from napari_renal.errors import RenalError
@@ -44,7 +43,7 @@ class SlidesPage(Page):
         self.reset = self.button("Reset", "Go back to the file's own pixel size", self._reset_mpp)
         self.patient = QLineEdit(placeholderText="a code, not a name")
         self.patient.setToolTip(tooltip("Slides with one code count as one patient."))
-        self.patient.editingFinished.connect(self._use_patient)
+        self.patient.textEdited.connect(self._use_patient)
         self._fields = [QWidget(), QWidget()]
         self._fields[0].setLayout(row(label("Pixel size"), self.mpp, use, self.reset))
         self._fields[1].setLayout(row(label("Patient"), self.patient))
@@ -71,7 +70,7 @@ class SlidesPage(Page):
             + _pixel_size_in_words(session.store.pixel_size)
         )
         self.reset.setEnabled(record.pixel_size_override is not None)
-        if not self.patient.hasFocus():
+        if self.patient.text().strip() != (record.patient or ""):
             self.patient.setText(record.patient or "")
 
     def _choose_files(self) -> None:
@@ -136,13 +135,9 @@ class SlidesPage(Page):
         )
         self.workspace.say(f"The pixel size is saved.{again}")
 
-    def _use_patient(self) -> None:
-        store, patient = self.workspace.store, self.patient.text().strip() or None
-        with self.workspace.messages(), QSignalBlocker(self.patient):
-            if store is not None and self.patient.isModified():
-                store.update_record(patient=patient)
-                self.patient.setModified(False)
-                self.workspace.say("The patient code is saved.")
+    def _use_patient(self, code: str) -> None:
+        with self.workspace.messages():
+            self.workspace.require_stage().session.store.update_record(patient=code.strip() or None)
 
 
 def _pixel_size_in_words(size: PixelSize | None) -> str:
