@@ -6,7 +6,7 @@ from typing import Self
 from rich.progress import TaskID
 
 from napari_renal.cli.progress import progress_bars
-from napari_renal.segment.jobs import PREPARING, WAITING, SlideResult
+from napari_renal.segment.jobs import NO_WORKERS, PREPARING, WAITING, SlideResult
 from napari_renal.segment.options import Progress
 
 
@@ -21,7 +21,6 @@ class BatchProgress:
         self._overall = self._bars.add_task("Slides", total=slide_count, visible=slide_count > 1)
         self._tasks: dict[Path | None, TaskID] = {}
         self._stages: dict[Path | None, str] = {}
-        self._waiting: set[Path] = set()
 
     def __enter__(self) -> Self:
         self._bars.start()
@@ -39,10 +38,9 @@ class BatchProgress:
             self._remove(key)
             title = f"{path.name}: {step.model}" if key else "Preparing slides and models"
             self._tasks[key], self._stages[key] = self._bars.add_task(title, total=None), step.model
-        if step.model == WAITING and path not in self._waiting:
-            self._waiting.add(path)
-            self._log(f"{path.name}: {WAITING}")
-        if step.model not in (PREPARING, WAITING):
+            if step.model in (WAITING, NO_WORKERS):
+                self._log(title)
+        if step.model not in (PREPARING, WAITING, NO_WORKERS):
             self._bars.update(self._tasks[key], completed=step.done, total=step.total)
 
     def finish(self, result: SlideResult) -> None:

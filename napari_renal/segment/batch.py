@@ -121,6 +121,8 @@ def _check_request(
         raise RenalError(
             "The region is empty. Give a finite place and a positive width and height."
         )
+    if scheduler == "":  # an unset shell variable
+        raise RenalError("The scheduler's address is empty. Give it as in tcp://host:8786.")
     if workers and (workers < 0 or scheduler):
         raise RenalError("Give either a number of local workers, from 0 up, or a scheduler.")
 

@@ -6,7 +6,7 @@ import queue
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from napari_renal.errors import RenalError
 from napari_renal.models.devices import choose_device
 from napari_renal.models.runtime import core_count
 from napari_renal.segment.batch import Runner
-from napari_renal.segment.jobs import Job, Report, SlideResult, Step, attempt
+from napari_renal.segment.jobs import NO_WORKERS, Job, Report, SlideResult, Step, attempt
 from napari_renal.segment.options import Progress
 
 _BYTES_PER_WORKER = 3 << 30
@@ -31,8 +31,9 @@ _KILLED = (
     "Its worker died each time, from a damaged file or for want of memory. "
     "Analyze it alone to see why."
 )
-# The workers are for this process alone: no web pages, and no word to a dashboard.
 _LOCAL_SETTINGS = {
+    # By default a killed worker is given up if it takes 15 s to restart, as on a busy machine.
+    "distributed.deploy.lost-worker-timeout": "1h",
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
@@ -89,6 +90,8 @@ def _run(
     report: Report,
 ) -> Iterator[SlideResult]:
     """Dask restarts a dead worker's slide elsewhere, where it resumes from its last saved block."""
+    if not paths:
+        return
     topic = f"napari-renal-{uuid.uuid4().hex}"
     events: queue.SimpleQueue[Any] = queue.SimpleQueue()
     client.subscribe_topic(topic, lambda event: events.put(event[1]))
@@ -103,13 +106,18 @@ def _run(
         try:
             event = events.get(timeout=1)  # without a limit, Windows would not pass on Ctrl+C
         except queue.Empty:
+            with suppress(Exception):  # a lost scheduler shows soon, as failed futures
+                if not client.nthreads():
+                    report(min(pending), Progress(NO_WORKERS, 0, 1))
             continue
         if not isinstance(event, distributed.Future):
             if (path := Path(event[0])) in pending:
                 report(path, Progress(*event[1:]))
         elif (path := futures[event]) in pending:
             pending.remove(path)
-            if (result := _result(event, path)).error == _KILLED:
+            result = _result(event, path)
+            event.release()  # or Dask would work it out again if its worker died
+            if result.error == _KILLED:
                 killed.append(result)
             else:
                 yield result

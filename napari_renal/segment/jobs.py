@@ -21,6 +21,7 @@ from napari_renal.study import SlideStore, Study
 
 PREPARING = "preparing"
 WAITING = "waiting for another run on this slide"
+NO_WORKERS = "waiting for a worker to join the cluster"
 Report = Callable[[Path, Progress], None]
 
 
