@@ -105,7 +105,7 @@ def _features(
 
 
 def _meeting(store: SlideStore, regions: Sequence[Region]) -> list[SlideObject]:
-    found = {}
+    found: dict[str, SlideObject] = {}
     for region in regions:
         frame = shapely.box(*region.bounds)
         found |= {o.id: o for o in store.objects(region) if o.geometry.intersects(frame)}

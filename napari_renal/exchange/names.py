@@ -12,11 +12,13 @@ ANY_OTHER = "*"  # in a class map: every name that the study lacks, and no name
 # Frames in a QuPath project. "Reviewed: Tubule" vouches for every tubule inside it.
 TO_CORRECT = "Region to correct"
 REVIEWED = "Reviewed"
+_CONTROL_CODES = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def name_parts(label: str) -> list[str]:
     """'Glomerulus: Crescent' as QuPath's class and derived class."""
-    parts = (" ".join(part.split()) for part in unicodedata.normalize("NFC", label).split(":"))
+    text = _CONTROL_CODES.sub(" ", unicodedata.normalize("NFC", label))
+    parts = (" ".join(part.split()) for part in text.split(":"))
     return [part for part in parts if part]
 
 

@@ -65,6 +65,7 @@ def point(coordinates="[1, 2]", properties="{}"):
         ("a.qpproj", '{"images": [{}]}', "damaged"),
         ("a.png", "text", "damaged"),
         ("a.tif", "text", "damaged"),
+        ("a.tif", b"II*\0\x08\0\0\0\1\0\0\1\4\0\1\0\0\0\n\0\0\0\0\0\0\0", "damaged"),  # no rows
         ("a.zip", "text", "Unpack it"),
     ],
     ids=lambda value: str(value)[:24],

@@ -66,7 +66,7 @@ def test_a_public_project_reads_like_its_geojson(shared_data, bench):
     "members",
     [
         {"properties": {"classification": "glomerulus:global  SCLEROSIS"}},
-        {"properties": {"classification": {"name": " Glomerulus : Global_sclerosis"}}},
+        {"properties": {"classification": {"name": " Glomerulus\0 : Global_sclerosis"}}},
         {"properties": {"Classification": {"Names": ["GLOMERULUS", "GlobalSclerosis"]}}},
         {
             "id": "PathAnnotationObject",

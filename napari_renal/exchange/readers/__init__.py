@@ -1,5 +1,6 @@
 """Readers for each annotation format. None of them touches the study."""
 
+from json import JSONDecodeError
 from pathlib import Path
 from xml.parsers.expat import ExpatError
 
@@ -36,11 +37,13 @@ def read_annotations(path: Path, store: SlideStore) -> AnnotationFile:
         problem = f"it has more than the limit of {limits.MAX_NESTING} levels of nesting. {_AGAIN}"
     except UnicodeError:
         problem = "its text is not UTF-8. Save it as UTF-8"
+    except (JSONDecodeError, ExpatError) as error:
+        problem = f"it is truncated or malformed ({error}). {_AGAIN}"
     except MemoryError:
         problem = "it does not fit in memory. Split the annotations among several files"
     except (TypeError, LookupError, OverflowError):
         problem = f"it is damaged, with a part missing or of the wrong kind. {_AGAIN}"
-    except (ValueError, ExpatError, ShapelyError) as error:
+    except (ValueError, ShapelyError) as error:
         problem = f"{str(error)[:200].rstrip('.')}. {_AGAIN}"
     raise DataError(f"Cannot import {path}: {problem}.")
 

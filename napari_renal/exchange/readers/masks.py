@@ -30,9 +30,10 @@ def read_mask(path: Path, slide: SlideRecord) -> AnnotationFile:
     scale = np.array([covered.width / pixels.shape[1], covered.height / pixels.shape[0]])
     is_colour = pixels.ndim == 3 and bool((pixels[..., :3] != pixels[..., :1]).any())
     mask = _values(pixels, is_colour)
-    edges = np.count_nonzero(mask[:, 1:] != mask[:, :-1])
+    changes = mask[:, 1:] != mask[:, :-1]
+    edges = int(np.count_nonzero(changes))
     limits.check(edges, limits.MAX_MASK_EDGES, "changes of value along the rows of a mask")
-    values = np.union1d(mask[:, 0], mask[:, 1:][mask[:, 1:] != mask[:, :-1]])
+    values = np.union1d(mask[:, 0], mask[:, 1:][changes])
     limits.check(len(values), limits.MAX_OBJECTS, "objects")
     values = np.union1d(values, np.zeros(1, mask.dtype))
     ranks = np.empty(mask.shape, np.min_scalar_type(len(values)))

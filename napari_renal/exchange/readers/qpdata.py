@@ -72,7 +72,7 @@ def _compare_image(wrapper: dict[str, Any], slide: SlideRecord, found: Annotatio
 def _annotation(item: Instance, found: AnnotationFile) -> Annotation:
     # The parts are told by their classes, because their order differs between versions.
     name = item.written[0]
-    metadata = {}
+    metadata: dict[str, str] = {}
     for mapping in _of_kind(item.written, "MetadataMap"):
         pairs = zip(mapping.written[1], mapping.written[2], strict=True)
         metadata |= {k: v for k, v in pairs if isinstance(k, str) and isinstance(v, str)}
@@ -98,13 +98,14 @@ def _annotation(item: Instance, found: AnnotationFile) -> Annotation:
 
 
 def _classification(path_class: Instance | None) -> tuple[str | None, str | None]:
-    color = path_class and path_class.fields.get("colorRGB")
+    color = path_class.fields.get("colorRGB") if path_class else None
     names: list[str] = []
     while path_class is not None:
         limits.check(len(names), limits.MAX_NESTING, "levels of nesting")
         names.insert(0, _instance(path_class).fields["name"] or "")
         path_class = path_class.fields["parentClass"]
-    return ": ".join(names) or None, color and packed_color(_instance(color).fields["value"])
+    label = ": ".join(names) or None
+    return label, None if color is None else packed_color(_instance(color).fields["value"])
 
 
 def _outline(roi: Instance) -> Geometry:
