@@ -22,7 +22,10 @@ def train(
     ] = None,
     minutes: Annotated[float, typer.Option(help="The time budget for training.")] = 5,
     steps: Annotated[
-        int | None, typer.Option(min=1, help="Stop each network sooner, after this many steps.")
+        int | None, typer.Option(min=1, help="Steps for each network, in place of --minutes.")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, typer.Option(help="By default low, so that little is forgotten.")
     ] = None,
     add_class: Annotated[
         list[str] | None, typer.Option(help="Also learn this class of yours. Repeatable.")
@@ -63,7 +66,16 @@ def train(
     preset = preset and preset.casefold()
     classes = tuple(name.strip() for name in add_class or () if name.strip())
     request = Request(
-        minutes, steps, classes, new_lesions, preset, imagenet, restart, choose_device(device), seed
+        minutes=minutes,
+        steps=steps,
+        learning_rate=learning_rate,
+        new_classes=classes,
+        new_lesions=new_lesions,
+        preset=preset,
+        imagenet=imagenet,
+        restart=restart,
+        device=choose_device(device),
+        seed=seed,
     )
     opened = Study(study) if study else None
     start = load_model(model, opened)

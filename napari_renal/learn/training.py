@@ -103,7 +103,7 @@ def _inherit(
                 if label in old_labels:
                     state[name][row] = value[old_labels.index(label)]
                 else:  # a little less likely than the average label, so it changes no prediction
-                    state[name][row] = value.mean(0) - (value.ndim == 1)
+                    state[name][row] = value.mean(0) - float(value.ndim == 1)
         elif name in state and state[name].shape == value.shape:
             state[name] = value
     network.load_state_dict(state)

@@ -38,6 +38,7 @@ _CLASSIFIER_SHARE = 0.25  # of the budget
 _MINED_PIXELS = 8_000_000
 _TUNING_RATE = 3e-4
 _GROWING_RATE = 6e-4
+_SCRATCH_RATE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,8 @@ class Tuning:
         preset = PRESETS[self.request.preset] if self.request.preset else None
         schedule = self._schedule(share, grows=card.channels != self.start.card.channels)
         if preset:
-            schedule = replace(schedule, learning_rate=1e-3, head_rate=1, keep_statistics=False)
+            rate = self.request.learning_rate or _SCRATCH_RATE
+            schedule = replace(schedule, learning_rate=rate, head_rate=1, keep_statistics=False)
         train_segmenter(
             *(card, sources, schedule, self.folder),
             start=None if preset else self.start,
@@ -139,8 +141,8 @@ class Tuning:
     def _schedule(self, share: float, *, grows: bool, batch_size: int = 8) -> Schedule:
         return Schedule(
             steps=self.request.steps,
-            minutes=self.request.minutes * share,
-            learning_rate=_GROWING_RATE if grows else _TUNING_RATE,
+            minutes=None if self.request.steps else self.request.minutes * share,
+            learning_rate=self.request.learning_rate or (_GROWING_RATE if grows else _TUNING_RATE),
             head_rate=20 if grows else 3,
             batch_size=batch_size,
             patch_px=min(128, self.start.card.tile_px),

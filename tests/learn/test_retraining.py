@@ -18,6 +18,7 @@ from napari_renal.study import SlideObject, Study
 from napari_renal.study.classes import LESIONS
 from tests.learn import discs
 
+RATE = 2e-3  # a tiny network needs more than the default
 MARKER = "Doe-19470203"
 
 
@@ -45,10 +46,10 @@ def trained(start, tmp_path_factory):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train_on_study(study, start, Request(steps=100), interrupt)
+        train_on_study(study, start, Request(learning_rate=RATE, steps=100), interrupt)
     assert has_unfinished(study, "discs") and not versions.versions(study, "discs")
     shutil.copytree(study.folder / "models", study.folder.parent / "interrupted")
-    train_on_study(study, start, Request(steps=100))
+    train_on_study(study, start, Request(learning_rate=RATE, steps=100))
     return study
 
 
@@ -126,7 +127,7 @@ def test_an_exported_set_trains_a_model(trained, start, tmp_path, monkeypatch):
 def test_five_lesion_classes_can_be_learned(study, start):
     for seed in range(4):
         discs.add_slide(study, seed, lesions=LESIONS)
-    version = train_on_study(study, start, Request(steps=150))
+    version = train_on_study(study, start, Request(learning_rate=RATE, steps=150))
     assert version.outcome.objection is None
     model = load_model("discs", study)
     assert model.card.lesions == LESIONS
@@ -142,7 +143,9 @@ def test_a_class_of_the_users_own_can_be_learned(study, start):
         with study.store(f"slide{seed}") as store:
             casts = [SlideObject(square, "Cast") for square in squares]
             store.journal.apply("Draw", after=[*casts, discs.reviewed_region(store, "Cast")])
-    version = train_on_study(study, start, Request(steps=100, new_classes=("Cast",)))
+    version = train_on_study(
+        study, start, Request(learning_rate=RATE, steps=100, new_classes=("Cast",))
+    )
     assert version.outcome.objection is None
     found = predict(load_model("discs", study), discs.labelled(50, decoys=0.5)).objects
     casts = [item.geometry for item in found if item.class_name == "Cast"]
