@@ -113,6 +113,7 @@ def _image_entry(study: Study, store: SlideStore, entry_id: int, title: str) -> 
         "entryID": entry_id,
         "randomizedName": str(uuid.uuid4()),
         "imageName": title,
+        "description": "If this image has no objects, run the project's load_annotations script.",
         "metadata": metadata,
     }
 
