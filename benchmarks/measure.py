@@ -93,6 +93,8 @@ def main() -> None:
                 with timed("measure", count):
                     measured = measure_slide(study, store)
                 assert measured["inflammatory_infiltration_percent"] is not None
+                if count > counts[0]:  # two sets of millions of objects outgrow a laptop's memory
+                    continue
                 store.journal.apply("Delete", before=measured.survey.objects[:1])
                 with timed("again after an edit", count):
                     measure_slide(study, store, previous=measured)

@@ -26,7 +26,8 @@ def export(
 
     opened = Study(study)
     slides = matching_slides(opened, slide) if slide else None
-    for path in export_study(opened, format, out, slides=slides, pseudonymize=pseudonymize):
+    files = export_study(opened, format, out, slides=slides, pseudonymize=pseudonymize)
+    for path in files:
         typer.echo(path)
-    for note in export_notes(opened, format, slides=slides, pseudonymize=pseudonymize):
+    for note in export_notes(opened, format, files, slides=slides, pseudonymize=pseudonymize):
         typer.echo(f"Note: {note}", err=True)

@@ -67,9 +67,14 @@ def export_study(
 
 
 def export_notes(
-    study: Study, format: str, *, slides: Sequence[str] | None = None, pseudonymize: bool = False
+    study: Study,
+    format: str,
+    files: Sequence[Path] = (),
+    *,
+    slides: Sequence[str] | None = None,
+    pseudonymize: bool = False,
 ) -> list[str]:
-    """What the user should know about an export, as plain text. Not to be sent with it."""
+    """What the user should know about the export that wrote `files`, as plain text."""
     from napari_renal.exchange.pseudonyms import key_path
 
     notes = []
@@ -88,9 +93,9 @@ def export_notes(
             "Measure page or with 'napari-renal patients'."
         )
     if format == ExportFormat.QUPATH:
-        from napari_renal.exchange.qupath import PATH_WARNING
+        from napari_renal.exchange.qupath import PATH_WARNING, next_steps
 
-        notes.append(PATH_WARNING)
+        notes.append(next_steps(files[0]) if files else PATH_WARNING)
     if pseudonymize:
         notes.append(f"The key to the pseudonyms stays in the study: {key_path(study)}")
     return notes

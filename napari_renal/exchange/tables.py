@@ -55,6 +55,8 @@ def _provenance(measured: SlideMeasurements) -> dict[str, Any]:
             "classes": run.classes,
             "lesions": run.lesions,
             "version": run.version,
+            "pixel_size_x_um": run.settings.get("mpp_x"),
+            "species": run.settings.get("species"),
             "region_bounds_px": run.region.bounds,
             "finished": run.finished,
         }

@@ -96,7 +96,11 @@ def _class_figures(
     if name == ARTERY:
         of += f", at least {MIN_VESSEL_DIAMETER_UM:g} µm across"
     for feature in features:
-        needed = _NEEDS.get(feature.split("_")[0])
+        withheld = unknown
+        if needed := _NEEDS.get(feature.split("_")[0]):
+            withheld = unknown or survey.why_unknown(needed)
+        elif feature == "distance_um":  # the nearest neighbour may be one that nobody outlined
+            withheld = survey.why_incomplete(name)
         yield from statistics(
             survey,
             f"{stem}_{feature}",
@@ -104,7 +108,7 @@ def _class_figures(
             table[feature].to_numpy()[whole],
             of=of,
             source=source,
-            withheld=unknown or (needed and survey.why_unknown(needed)),
+            withheld=withheld,
         )
 
 

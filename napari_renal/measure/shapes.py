@@ -1,5 +1,8 @@
 """Size and shape of outlines."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import shapely
@@ -11,6 +14,7 @@ from napari_renal.slides.geometry import PixelSize
 
 SIZES = ("area_um2", "perimeter_um", "diameter_um", "major_axis_um", "minor_axis_um")
 SHAPES = ("circularity", "eccentricity", "elongation", "solidity", "roundness")
+MAX_THREADS = 4  # GEOS and NumPy let go of the interpreter, but more threads only queue for it
 
 
 def shape_features(geometries: np.ndarray, pixel_size: PixelSize | None) -> pd.DataFrame:
@@ -21,8 +25,11 @@ def shape_features(geometries: np.ndarray, pixel_size: PixelSize | None) -> pd.D
     values = np.full((len(geometries), len(SIZES + SHAPES)), np.nan)
     scale = (pixel_size.x_um, pixel_size.y_um) if pixel_size else (1.0, 1.0)
     areas = np.flatnonzero(has_area(geometries))
-    for rows in batches(geometries[areas]):
-        values[areas[rows]] = _measure(geometries[areas[rows]], *scale)
+    groups = [areas[rows] for rows in batches(geometries[areas])]
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as threads:
+        results = threads.map(lambda rows: _measure(geometries[rows], *scale), groups)
+        for rows, result in zip(groups, results, strict=True):
+            values[rows] = result
     if pixel_size is None:
         values[:, : len(SIZES)] = np.nan
     return pd.DataFrame(values, columns=[*SIZES, *SHAPES])
@@ -38,11 +45,12 @@ def _measure(polygons: np.ndarray, x_um: float, y_um: float) -> np.ndarray:
     major, minor = _axes(rings.scaled(x_um, y_um), area)
 
     smooth = without_staircases(rings, area_px).scaled(x_um, y_um)
-    outlines = smooth.geometries()
-    perimeter = shapely.length(outlines)
-    solidity = np.minimum(shapely.area(outlines) / shapely.area(shapely.convex_hull(outlines)), 1)
+    perimeter = smooth.total(np.hypot(smooth.dx, smooth.dy))
+    vertices = shapely.linestrings(smooth.x, smooth.y, indices=smooth.geometry)
+    smooth_area = smooth.total(smooth.x * smooth.dy - smooth.y * smooth.dx) / 2
+    solidity = np.minimum(smooth_area / shapely.area(shapely.convex_hull(vertices)), 1)
     # 2A/P is the radius of a disc and the width of a ribbon.
-    diameter = inscribed_diameter(smooth, outlines, solidity, 2 * area / perimeter)
+    diameter = inscribed_diameter(smooth, solidity, 2 * area / perimeter)
     return np.column_stack(
         [
             *(area, perimeter, diameter, major, minor),

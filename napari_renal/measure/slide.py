@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,11 +89,25 @@ class SlideMeasurements:
         }
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A slide's objects hold no cycles, yet the collector would go through them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def measure_objects(store: SlideStore) -> pd.DataFrame:
     """One row for each object of the slide, with the columns of objects.csv."""
     return object_table(Survey(store))
 
 
+@_without_garbage_collection()
 def measure_slide(
     study: Study, store: SlideStore, *, previous: SlideMeasurements | None = None
 ) -> SlideMeasurements:

@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 from shapely import Geometry
 
+from napari_renal.measure.coverage import assessed_areas
 from napari_renal.measure.rings import has_area
 from napari_renal.measure.scan import Cover, Scan
 from napari_renal.study import SlideStore, polygonal
@@ -31,14 +32,13 @@ class Survey:
         self.reviewed_regions = store.reviewed_regions()
         self.unreadable = store.runs.unreadable()
         self._modelled = {name for run in self.runs for name in run.classes}
-        looked_for = self._modelled | {r.class_name for r in self.reviewed_regions if r.class_name}
-        self._assessed = {name: store.assessed(name) for name in looked_for}
+        self._assessed = assessed_areas(store)
         self.image = shapely.box(*(self.record.bounds or store.region).bounds)
 
         self.objects = store.objects(classes=classes)
         self.geometries = np.array([item.geometry for item in self.objects], dtype=object)
         self.has_area = has_area(self.geometries)
-        self.points = shapely.point_on_surface(self.geometries)
+        self._inner_xy = shapely.get_coordinates(shapely.point_on_surface(self.geometries))
         rows: defaultdict[str | None, list[int]] = defaultdict(list)
         for row, item in enumerate(self.objects):
             rows[item.class_name].append(row)
@@ -69,7 +69,7 @@ class Survey:
     def within(self, area: Geometry, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Which objects lie in the area, going by one point inside each."""
         shapely.prepare(area)
-        return shapely.intersects(area, self.points[rows])
+        return shapely.intersects_xy(area, self._inner_xy[rows])
 
     def usable(self, area: Geometry) -> Geometry:
         """The part of an area that may enter a denominator."""
@@ -153,6 +153,13 @@ class Survey:
     @property
     def why_no_microns(self) -> str | None:
         return None if self.pixel_size else NO_PIXEL_SIZE
+
+    @property
+    def models_at_another_scale(self) -> list[str]:
+        """The models that last ran before the pixel size was changed."""
+        used = {run.model: run.settings.get("mpp_x") for run in self.runs}
+        now = self.pixel_size.x_um if self.pixel_size else None
+        return [name for name, mpp in used.items() if mpp and now and abs(mpp / now - 1) > 0.05]
 
     @property
     def pixel_area_um2(self) -> float:

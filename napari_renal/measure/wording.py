@@ -101,6 +101,11 @@ def cautions(measured: SlideMeasurements) -> list[str]:
     survey, found = measured.survey, []
     if survey.why_no_microns:
         found.append(f"No figure in µm can be given: {survey.why_no_microns}.")
+    if stale := survey.models_at_another_scale:
+        found.append(
+            f"The pixel size was changed after {', '.join(stale)} ran, so their outlines were made "
+            "at the wrong scale. Run them again."
+        )
     partial = [
         name
         for name in sorted(survey.class_names)

@@ -76,6 +76,23 @@ def test_a_few_drawn_tubules_give_no_score(study):
     assert result[FIBROSIS] is not None and result[INFILTRATION] is None
 
 
+def test_tissue_drawn_after_the_run_is_not_scored_as_fibrosis(study, monkeypatch):
+    striped(study)
+    record_run(study, "a", *STRUCTURES)
+    monkeypatch.setattr("napari_renal.study.journal.now", lambda: "2999-01-01T00:00:00+00:00")
+    with study.store("a") as store:
+        (tissue,) = store.objects(classes=["Tissue"])
+        smaller = tissue.edited(geometry=shapely.box(0, 0, 1000, 900))
+        store.journal.apply("Erase", before=[tissue], after=[smaller])
+        assert measured(study)[FIBROSIS] == pytest.approx(400 / 9, abs=0.01)
+        larger = tissue.edited(geometry=shapely.box(0, 0, 1000, 1250))
+        store.journal.apply("Paint", before=[smaller], after=[larger])
+    assert "only part of the slide (80 %)" in measured(study).figures[FIBROSIS].reason
+    monkeypatch.setattr("napari_renal.study.runs.now", lambda: "2999-01-02T00:00:00+00:00")
+    record_run(study, "a", *STRUCTURES, region=shapely.box(0, 900, 1000, 1300))
+    assert measured(study)[FIBROSIS] > 50
+
+
 def test_the_three_largest_pieces_with_glomeruli_are_chosen(study):
     parts = []
     for index, height in enumerate([900, 800, 700, 600, 500, 100]):

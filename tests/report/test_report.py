@@ -115,6 +115,12 @@ def test_a_report_of_one_view_gives_no_slide_figure(study):
     assert "100 %" not in text
 
 
+def test_a_changed_pixel_size_is_pointed_out(study):
+    add_slide(study, mpp=0.25)
+    record_run(study, "a", "Glomerulus", mpp_x=0.5)
+    assert "pixel size was changed after model ran" in text_of(report_of(study))
+
+
 def test_a_report_of_an_empty_slide(study):
     add_slide(study)
     assert "None ran on this slide" in text_of(report_of(study))

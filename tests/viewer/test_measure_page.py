@@ -53,6 +53,7 @@ def listed(page, title):
 
 def test_sorting_and_clicking_a_row_goes_to_that_object(ui, tab):
     header, table = tab.table.horizontalHeader(), tab.table
+    assert not ui.dock.tabs.currentWidget().horizontalScrollBar().isVisible()
     for _ in range(2):
         QTest.mouseClick(header.viewport(), LEFT, PLAIN, QPoint(15, 8))
     assert table.objects.rows["area_um2"].is_monotonic_decreasing

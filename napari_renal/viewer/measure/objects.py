@@ -30,7 +30,7 @@ class ObjectsTab(Page):
         self.colour = QCheckBox("Colour objects")
         self.colour.setToolTip(tooltip("Colour this class on the slide by the chosen feature"))
         self.low, self.ramp, self.high = QLabel(), QLabel(), QLabel()
-        self.ramp.setFixedSize(90, 10)
+        self.ramp.setFixedSize(70, 10)
         self.ramp.setStyleSheet(f"background: qlineargradient(x1:0, x2:1, {_VIRIDIS})")
         self.plot, self.table, self.summary = FeaturePlot(), ObjectTable(), label()
         self.add(self.class_name, self.feature, self.against)
@@ -40,6 +40,7 @@ class ObjectsTab(Page):
         self.add(self.summary)
         self.add(self.table, stretch=1)
         for box in (self.class_name, self.feature, self.against):
+            box.setMinimumWidth(60)
             box.currentIndexChanged.connect(self._show)
         self.colour.toggled.connect(self._show)
         self.plot.chosen.connect(self._choose)

@@ -11,6 +11,7 @@ from napari_renal.measure.cortex import HUMAN_RADIUS_UM
 from napari_renal.measure.injury import FIBROSIS, INFILTRATION, SCALE_TOP_PERCENT, HeatMap
 from napari_renal.measure.wording import headlines, sentence, with_unit
 from napari_renal.study.classes import FOOT_PROCESS_ROI, SLIT_DIAPHRAGM
+from napari_renal.viewer.commands import COMMANDS
 from napari_renal.viewer.widgets import Page, label, tooltip
 from napari_renal.viewer.workspace import Workspace
 
@@ -28,7 +29,7 @@ class SummaryTab(Page):
         self._heat_maps: dict[str, HeatMap] = {}
         self._shown: dict[str, HeatMap] = {}
         self.figures = QTreeWidget(columnCount=2, headerHidden=True, indentation=10)
-        self.figures.setColumnWidth(0, 215)
+        self.figures.setColumnWidth(0, 240)
         self.figures.setMinimumHeight(170)
         self.figures.currentItemChanged.connect(self._explain)
         self.detail, self.rule = label(), label()
@@ -110,7 +111,7 @@ class SummaryTab(Page):
                     heat.region,
                     colormap="bop blue" if name == CORTEX else "viridis",
                     contrast_limits=(0, SCALE_TOP_PERCENT.get(name, 100)),
-                    opacity=0.35 if name == CORTEX else 0.6,
+                    opacity=0.35 if name == CORTEX else 0.75,
                 )
         self._shown = wanted
         scales = [
@@ -118,7 +119,8 @@ class SummaryTab(Page):
             for name, top in SCALE_TOP_PERCENT.items()
             if name in wanted
         ]
-        self.scale.setText(" ".join(scales))
+        hint = f"Key {COMMANDS['Hide objects'].key_names[0]} hides the outlines."
+        self.scale.setText(" ".join([*scales, hint]))
         self.scale.setVisible(bool(scales))
 
     def _choose_radius(self) -> None:
