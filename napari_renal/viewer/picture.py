@@ -154,12 +154,11 @@ class Picture:
                 shape for shape in ground if shapely.box(*region.bounds).intersects(shape)
             ]:
                 sheet.draw([shapely.union_all(ground)], _REVIEWED_GROUND, width=1, fill=14)
-        names = [name for name in self.store.class_names() if name not in self.style.hidden]
-        found = [(name, self._outlines(name, region)) for name in names]
-        layers = [(name, outlines) for name, outlines in found if outlines and outlines.ids]
-        # Large structures go underneath what they hold.
-        for name, outlines in sorted(layers, key=lambda pair: -pair[1].geometries[0].area):
-            self._draw_class(sheet, name, outlines)
+        present = set(self.store.class_names()) - self.style.hidden
+        # The study's order of classes puts large structures underneath what they hold.
+        for name in dict.fromkeys([*self.style.class_colors, *sorted(present, key=str)]):
+            if name in present and (outlines := self._outlines(name, region)) and outlines.ids:
+                self._draw_class(sheet, name, outlines)
 
     def _outlines(self, name: str | None, region: Region) -> Outlines | None:
         if name in self.crowded:

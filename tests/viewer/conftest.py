@@ -1,4 +1,3 @@
-import gc
 import os
 import shutil
 
@@ -39,10 +38,7 @@ def predicted_study(_predicted_study, tmp_path):
 @pytest.fixture(scope="session")
 def _window(qapp):
     driver = Driver.launch()
-    driver.canvas.setUpdatesEnabled(False)  # rendering in software would take most of the time
-    gc.freeze()  # napari collects garbage at each removal of a layer, which is slow otherwise
     yield driver
-    gc.unfreeze()
     driver.close()
 
 

@@ -1,5 +1,6 @@
 """Works a real window as a user does: through Qt mouse and key events."""
 
+import gc
 import time
 from dataclasses import fields, replace
 
@@ -66,14 +67,26 @@ class Driver:
         driver.window.activateWindow()
         QTest.qWaitForWindowExposed(driver.window)
         driver.settle()
+        gc.freeze()  # napari collects garbage at each removal of a layer, which is slow otherwise
         return driver
 
     def close(self):
         self.settle()
         self.viewer.close()
-        QApplication.processEvents()
+        # Left for later, this window's OpenGL context may go while the next window is drawing.
+        vars(self).clear()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        gc.unfreeze()
+        gc.collect()
+
+    def start_again(self, path):
+        """Close the window and launch a new one."""
+        self.close()
+        vars(self).update(vars(self.launch(path)))
 
     def reset(self, study):
+        # Rendering in software would take most of the time; a test that needs it turns it on.
+        self.canvas.setUpdatesEnabled(False)
         self.workspace.close_slide()
         self.viewer.layers.clear()
         for field in fields(Options):

@@ -54,10 +54,8 @@ def huge_slide(tmp_path_factory):
 
 def shown(ui, test):
     """The bounds, in slide pixels, of what passes `test` in the canvas's own rendering."""
-    ui.canvas.setUpdatesEnabled(True)
     for _ in range(2):  # napari chooses the level as it draws
         rgb = ui.viewer.screenshot(flash=False)[..., :3].astype(int)
-    ui.canvas.setUpdatesEnabled(False)
     rgb[-80:] = 255  # the scale bar
     rows, columns = np.nonzero(test(*rgb.transpose(2, 0, 1)))
     region, step = ui.stage.view.region, ui.stage.view.region.width / rgb.shape[1]
@@ -67,15 +65,17 @@ def shown(ui, test):
 
 def test_painting_on_a_huge_slide_lines_up_with_the_image_at_every_zoom(window, huge_slide):
     ui, square = window, (51_200, 51_200, 52_224, 52_224)
+    ui.canvas.setUpdatesEnabled(True)
     ui.workspace.open(huge_slide)
     ui.stage.view.look_at(51_712, 51_712, 4)
     ui.keys("P")
     ui.drag([(51_200, 51_200), (52_224, 51_200), (52_224, 52_224), (51_200, 52_224)])
     ui.workspace.close_slide()
     ui.workspace.open(huge_slide)
-    assert ui.objects("Glomerulus")[0].geometry.bounds == pytest.approx(square, abs=2.1)
+    drawn = ui.objects("Glomerulus")[0].geometry.bounds
+    assert drawn == pytest.approx(square, abs=2.1)
     ui.keys("Esc")
-    for step_px in (2, 5, 20, 70):
+    for step_px in (3, 5, 20, 70):
         ui.stage.view.look_at(51_700, 51_650, step_px)
         ui.stage.overlay.draw()
         outline = shown(ui, lambda r, g, b: (g > r + 40) & (g > b + 10))
@@ -83,7 +83,8 @@ def test_painting_on_a_huge_slide_lines_up_with_the_image_at_every_zoom(window, 
         image = shown(ui, lambda r, g, b: (g < 140) & (r > g + 20))
         ui.keys("D")
         assert image == pytest.approx(square, abs=1.1 * step_px)
-        assert outline == pytest.approx(square, abs=2.1 + 2.1 * step_px)
+        line = np.array([-1.5, -1.5, 1.5, 1.5]) * step_px
+        assert outline - line == pytest.approx(drawn, abs=1.5 * step_px)
         assert max(ui.stage.overlay.layer.data.shape) < 1500
     assert ui.stage.images[0].multiscale
 

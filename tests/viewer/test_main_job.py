@@ -18,7 +18,6 @@ from napari_renal.segment import assist
 from napari_renal.study import Study
 from napari_renal.viewer import launch
 from napari_renal.viewer.status import TaskBar
-from tests.viewer.driver import Driver
 
 
 @pytest.fixture
@@ -32,7 +31,7 @@ def overlap(first, second):
 
 
 def test_a_correction_outlives_reopening_and_a_new_run(
-    qapp, kidney_path, glomerulus, tmp_path, monkeypatch
+    window, kidney_path, glomerulus, tmp_path, monkeypatch
 ):
     def run_on_view():
         ui.page("Segment")
@@ -40,32 +39,28 @@ def test_a_correction_outlives_reopening_and_a_new_run(
         assert "is segmented" in ui.message
         return max(ui.objects("Glomerulus"), key=lambda o: overlap(o.geometry, glomerulus.geometry))
 
-    ui = Driver.launch(kidney_path)
-    try:
-        ui.look_at(glomerulus)
-        found = run_on_view()
-        assert overlap(found.geometry, glomerulus.geometry) > 0.6
-        x, y = found.geometry.centroid.coords[0]
-        tip = found.geometry.bounds[2] + 20, y
-        ui.keys("B")
-        ui.drag([(x, y), (x + 30, y), tip])
-        (corrected,) = ui.workspace.selection
-        assert corrected.id == found.id and corrected.geometry.contains(shapely.Point(tip))
-        ui.keys("Ctrl+Z")
-        assert ui.store.get([found.id]) == {found.id: found}
-        ui.keys("Ctrl+Shift+Z")
-    finally:
-        ui.close()
+    ui = window
+    ui.start_again(kidney_path)
+    ui.look_at(glomerulus)
+    found = run_on_view()
+    assert overlap(found.geometry, glomerulus.geometry) > 0.6
+    x, y = found.geometry.centroid.coords[0]
+    tip = found.geometry.bounds[2] + 20, y
+    ui.keys("B")
+    ui.drag([(x, y), (x + 30, y), tip])
+    (corrected,) = ui.workspace.selection
+    assert corrected.id == found.id and corrected.geometry.contains(shapely.Point(tip))
+    ui.keys("Ctrl+Z")
+    assert ui.store.get([found.id]) == {found.id: found}
+    ui.keys("Ctrl+Shift+Z")
 
-    ui = Driver.launch(kidney_path)
-    try:
-        assert run_on_view() == corrected
-        assert [run.model for run in ui.store.runs.all()].count("glomeruli") == 2
-        monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
-        ui.page("Export")
-        ui.press_button("Export…")
-    finally:
-        ui.close()
+    ui.start_again(kidney_path)
+    ui.page("Segment").tta.value = True  # an identical run would be skipped
+    assert run_on_view() == corrected
+    assert [run.model for run in ui.store.runs.all()].count("glomeruli") == 2
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
+    ui.page("Export")
+    ui.press_button("Export…")
     features = json.loads((tmp_path / "kidney.geojson").read_bytes())["features"]
     (exported,) = [
         shape(feature["geometry"])
