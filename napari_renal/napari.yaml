@@ -6,6 +6,12 @@ contributions:
     - id: napari-renal.workspace
       title: Kidney workspace
       python_name: napari_renal.viewer.dock:WorkspaceDock
+    - id: napari-renal.phenotypes
+      title: Tissue phenotypes
+      python_name: napari_renal.viewer.phenotypes.dock:PhenotypesDock
+    - id: napari-renal.cohort
+      title: Cohort statistics
+      python_name: napari_renal.viewer.cohort:CohortDock
     - id: napari-renal.read
       title: Open a whole-slide image
       python_name: napari_renal.viewer.contributions:get_reader
@@ -21,6 +27,10 @@ contributions:
   widgets:
     - command: napari-renal.workspace
       display_name: Workspace
+    - command: napari-renal.cohort
+      display_name: Cohort
+    - command: napari-renal.phenotypes
+      display_name: Phenotypes
   readers:
     - command: napari-renal.read
       accepts_directories: true
@@ -48,3 +58,4 @@ contributions:
       - command: napari-renal.workspace
     napari/layers/measure:
       - command: napari-renal.workspace
+      - command: napari-renal.cohort

@@ -24,6 +24,7 @@ from napari_renal.cli.cohort_options import (
     Out,
     Positive,
     Seed,
+    StartYears,
     Subject,
     Tables,
     TimeUnit,
@@ -97,6 +98,7 @@ def survival(
     time_unit: TimeUnit = None,
     biopsy_date: BiopsyDate = None,
     failure_time: FailureTime = None,
+    start_years: StartYears = 0.0,
     subject: Subject = "patient",
     clinical: Clinical = None,
     clinical_subject: ClinicalSubject = None,
@@ -118,6 +120,7 @@ def survival(
             unit=time_unit,
             biopsy_date=biopsy_date,
             failure_time=failure_time,
+            start_years=start_years,
         )
     findings = survival(
         cohort,
@@ -166,6 +169,7 @@ def prognosis(
     time_unit: TimeUnit = None,
     biopsy_date: BiopsyDate = None,
     failure_time: FailureTime = None,
+    start_years: StartYears = 0.0,
     subject: Subject = "patient",
     clinical: Clinical = None,
     clinical_subject: ClinicalSubject = None,
@@ -187,6 +191,7 @@ def prognosis(
             unit=time_unit,
             biopsy_date=biopsy_date,
             failure_time=failure_time,
+            start_years=start_years,
         )
     findings = prognosis(
         cohort,
@@ -240,6 +245,9 @@ def trajectory(
         str,
         typer.Option(metavar="A,B", help="Features that are high in health; they set the start."),
     ] = "",
+    keep_size: Annotated[
+        bool, typer.Option("--keep-size", help="Let overall size count, as for hypertrophy.")
+    ] = False,
     subject: Subject = "patient",
     clinical: Clinical = None,
     clinical_subject: ClinicalSubject = None,
@@ -256,6 +264,7 @@ def trajectory(
         group=group,
         order=names(order),
         healthy=names(healthy),
+        keep_size=keep_size,
         seed=seed,
     )
     show(findings, out)

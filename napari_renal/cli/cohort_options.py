@@ -72,6 +72,7 @@ BiopsyDate = Annotated[str | None, _serial("The clinical column of biopsy dates.
 FailureTime = Annotated[
     str | None, _serial("The clinical column of when dialysis or a transplant began; else empty.")
 ]
+StartYears = Annotated[float, _serial("Start this long after time 0, as for a graft.", "YEARS")]
 
 
 def names(listed: str) -> list[str]:

@@ -55,7 +55,7 @@ def classify(
         held_out = _held_out(model, x, y, fold, selectable, select, explain, seed)
         scores[model, kind] = held_out[0]
         if explain:
-            areas = np.array([auc(y, score) for score in held_out])
+            areas = auc(y, held_out)
             loss = areas[0] - areas[1:].reshape(len(names), SHUFFLES).mean(axis=1)
             importances.append(pd.DataFrame({"model": model, "feature": names, "auc_loss": loss}))
     predictions = pd.concat(
@@ -113,7 +113,7 @@ def _held_out(
         known = _standardised(x, train=~test)
         kept = np.ones(x.shape[1], dtype=bool)
         if select is not None:
-            strength = np.array([abs(auc(y[~test], column) - 0.5) for column in known[~test].T])
+            strength = np.abs(auc(y[~test], known[~test].T) - 0.5)
             kept[np.flatnonzero(selectable)[np.argsort(-strength[selectable])[select:]]] = False
         estimator = _estimator(model, seed).fit(known[~test][:, kept], y[~test])
         versions = np.tile(known[test].astype(np.float32), (len(scores), 1, 1))

@@ -46,6 +46,8 @@ def compare(
 ) -> Findings:
     """Test each feature between each pair of groups. The first of `order` is the reference."""
     medians, groups = cohort.features(features), cohort.groups(group, order)
+    if groups.nunique() < 2:
+        raise DataError(f"{group!r} gives fewer than two groups. Choose another column.")
     findings = Findings("compare", f"Comparison by {group}", cohort)
     findings.warnings += left_out(groups.notna(), cohort.patients, "who are in no group")
     pairs, overall, described = [], [], []
@@ -62,9 +64,10 @@ def compare(
     tests, summary = pd.DataFrame(pairs, columns=TEST_COLUMNS), pd.DataFrame(described)
     if tests["p_value"].isna().all():
         sizes = summary.groupby("group", sort=False)["patients"].max()
+        found = some(f"{level}: {size}" for level, size in sizes.items())
         raise DataError(
             f"Too few patients: a comparison needs two groups with {MIN_PATIENTS} or more measured "
-            f"patients each, and {group!r} gives {some(f'{g}: {n}' for g, n in sizes.items()) or 'none'}. "
+            f"patients each, and {group!r} gives {found}. "
             "Add patients, or merge groups."
         )
     findings.tables |= {

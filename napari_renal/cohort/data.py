@@ -54,6 +54,11 @@ class Cohort:
     files: Sequence[Path] = ()
     endpoints: pd.DataFrame | None = None  # what `add_endpoints` derived
 
+    def with_columns(self, facts: pd.DataFrame) -> Cohort:
+        """A cohort with more clinical columns, from a frame that is indexed by patient."""
+        table = Table.from_frame(facts.reindex(self.patients), "the derived table")
+        return replace(self, clinical=[*self.clinical, Source(table, table.text("patient"))])
+
     def feature_names(self, wanted: Sequence[str] | str) -> list[str]:
         """Expand wildcards, and name a column that several classes fill once for each class."""
         names: list[str] = []
@@ -76,7 +81,12 @@ class Cohort:
         """Each patient's median."""
         names = self.feature_names(wanted)
         medians = {name: self.structures(name).groupby("patient").median() for name in names}
-        return pd.DataFrame(medians).reindex(self.patients)
+        table = pd.DataFrame(medians).reindex(self.patients)
+        if table.isna().all(axis=None):
+            raise DataError(
+                f"{some(names)}: empty for every patient. In an export, not_assessed.csv says why."
+            )
+        return table
 
     def numbers(self, name: str) -> pd.Series:
         return self._one_each(name, self._gather(name, Table.numbers)).astype(float)

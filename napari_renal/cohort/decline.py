@@ -9,7 +9,7 @@ from napari_renal.cohort.findings import Findings, intervals, shown
 from napari_renal.cohort.inference import adjust_p
 from napari_renal.cohort.regression import egfr_deviation, leave_one_out, site_test
 from napari_renal.errors import DataError
-from napari_renal.report.page import format_value
+from napari_renal.measure.wording import format_value
 
 DEVIATION = "egfr_deviation"
 MIN_PATIENTS = 20
@@ -91,6 +91,7 @@ def _report_prediction(findings: Findings, predictions: pd.DataFrame, label: str
     for each, kind, title in zip(axes, errors, ("Without", "With"), strict=True):
         each.scatter(predictions[kind], observed, s=9, color=plots.COLORS[0], alpha=0.55, lw=0)
         each.axline((observed.mean(),) * 2, slope=1, color=plots.GREY, lw=1)
+        each.set_xlim(each.get_ylim())
         plots.name_axes(each, "Predicted", label, f"{title} image features")
     columns = {"Features": "features", "Mean absolute error": "mean_absolute_error"}
     findings.add(

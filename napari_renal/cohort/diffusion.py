@@ -7,9 +7,9 @@ from scipy import linalg, spatial, stats
 
 from napari_renal.errors import import_extra
 
-LANDMARKS = 1500
+LANDMARKS = 1000
 COMPONENTS = 6
-_BATCH = 4000
+_BATCH = 500
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Path:
 
 
 def trace_path(values: np.ndarray, health: np.ndarray, seed: int) -> Path:
-    """Map standardised rows. `health` only decides which end of the first component is the start."""
+    """Map standardised rows. `health` only decides at which end the path starts."""
     chosen = np.random.default_rng(seed).permutation(len(values))[:LANDMARKS]
     landmarks = values[chosen]
     fitted = DiffusionMap.fit(spatial.distance.cdist(landmarks, landmarks))

@@ -7,11 +7,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from napari_renal.cohort.data import JOIN_COLUMNS, Cohort, Source
+from napari_renal.cohort.data import JOIN_COLUMNS, Cohort
 from napari_renal.cohort.identity import match_patients, some
 from napari_renal.cohort.loading import TableLike, read_source
 from napari_renal.errors import DataError
-from napari_renal.exchange.spreadsheets import Table
 
 TimeUnit = Literal["years", "months", "days"]
 PER_YEAR = {"years": 1.0, "months": 12.0, "days": 365.25}
@@ -35,12 +34,13 @@ def add_endpoints(
     unit: TimeUnit | None = None,
     biopsy_date: str | None = None,
     failure_time: str | None = None,
+    start_years: float = 0.0,
 ) -> Cohort:
     """Add the columns endpoint, endpoint_years, baseline_egfr and egfr_slope.
 
     `time` counts from the biopsy, or holds dates if `biopsy_date` names a clinical column.
     `failure_time` is a clinical column of the same kind: when dialysis or a transplant began,
-    and empty for everyone else.
+    and empty for everyone else. `start_years` moves the baseline, and time 0, to a later landmark.
     """
     notes = list(cohort.notes)
     source = read_source(follow_up, subject or cohort.subject, notes, [time, egfr])
@@ -63,6 +63,8 @@ def add_endpoints(
             failure = cohort.numbers(failure_time) / per_year
     visits = pd.DataFrame({"patient": patient, "years": years, "egfr": source.table.numbers(egfr)})
     _require_plausible(visits, source.table.name)
+    visits["years"] -= start_years
+    failure -= start_years
     visits = visits.dropna().groupby(["patient", "years"])["egfr"].mean()
 
     followed = set(visits.index.unique("patient"))
@@ -77,13 +79,12 @@ def add_endpoints(
         )
     name = source.table.name
     absent = [(p, name, "has no follow-up", False) for p in cohort.patients if p not in followed]
-    absent += [(p, name, "has only follow-up", True) for p in set(patient) - set(cohort.patients)]
+    strangers = set(patient) - set(cohort.patients) - set(cohort.join["patient"])
+    absent += [(p, name, "has follow-up but is not in the cohort", True) for p in strangers]
     for reason, lost in derived[derived[ENDPOINT].isna()].groupby("reason"):
-        notes.append(f"No endpoint for {len(lost)} patients with {reason}: {some(lost.index)}.")
-    table = Table.from_frame(derived, "the endpoints")
+        notes.append(f"No endpoint, with {reason} ({len(lost)}): {some(lost.index)}.")
     return replace(
-        cohort,
-        clinical=[*cohort.clinical, Source(table, table.text("patient"))],
+        cohort.with_columns(derived.drop(columns="reason")),
         join=pd.DataFrame(
             [*cohort.join.to_numpy().tolist(), *sorted(absent)], columns=JOIN_COLUMNS
         ),
@@ -112,10 +113,10 @@ def _outcome(visits: pd.Series, failure_years: float) -> dict[str, Any]:
     years, egfr = visits.index.to_numpy(), visits.to_numpy()
     first = int(np.abs(years).argmin())
     if abs(years[first]) > BASELINE_WITHIN_YEARS:
-        return {"reason": "no eGFR within three months of the biopsy"}
+        return {"reason": "no eGFR within three months of the start"}
     row: dict[str, Any] = {BASELINE: egfr[first]}
     if egfr[first] < KIDNEY_FAILURE_EGFR or failure_years <= 0:
-        return row | {"reason": "kidney failure at the biopsy"}
+        return row | {"reason": "kidney failure at the start"}
     # On dialysis or with a graft, eGFR no longer describes the kidney that was biopsied.
     kept = (years >= years[first]) & ~(years > failure_years)
     years, egfr = years[kept], egfr[kept]
@@ -155,6 +156,6 @@ def _require_plausible(visits: pd.DataFrame, table: str) -> None:
         )
     if (wrong := (visits["egfr"] < 0) | (visits["egfr"] > MAX_EGFR)).any():
         raise DataError(
-            f"{table}, row {wrong.idxmax()}: {visits['egfr'][wrong].iloc[0]:g} cannot be an eGFR in "
-            "ml/min/1.73 m². Empty the cell if the value is missing."
+            f"{table}, row {wrong.idxmax()}: {visits['egfr'][wrong].iloc[0]:g} cannot be an eGFR "
+            "in ml/min/1.73 m². Empty the cell if the value is missing."
         )

@@ -14,7 +14,8 @@ from napari_renal.cohort.identity import some
 from napari_renal.errors import DataError
 from napari_renal.exchange.csv_writing import write_csv
 from napari_renal.files import atomic_file
-from napari_renal.report.page import PLOT_DPI, Section, format_value, write_page
+from napari_renal.measure.wording import format_value
+from napari_renal.report.page import PLOT_DPI, Section, write_page
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

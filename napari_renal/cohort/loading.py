@@ -153,7 +153,7 @@ def _passing(sources: Sequence[Source], column: str, value: str) -> dict[int, pd
 def _whole_objects(source: Source, notes: list[str]) -> Source:
     if not source.table.has("in_summary"):
         return source
-    # Spreadsheets translate True and False, and a word that we cannot read must not pass for either.
+    # Spreadsheets translate True and False, and an unknown word must not pass for either.
     flags = source.table.text("in_summary").str.lower()
     if not (known := flags.isin(["true", "false", "1", "0"])).all():
         raise DataError(

@@ -34,16 +34,18 @@ def trajectory(
     group: str | None = None,
     order: Sequence[str] = (),
     healthy: Sequence[str] = (),
+    keep_size: bool = False,
     seed: int = SEED,
 ) -> Findings:
     """Map each kind of structure, then order the patients by their mix of structures.
 
     `healthy` names features that are high in health. `group` is only compared with the result.
+    Each structure's overall size is divided out, unless `keep_size`.
     """
     groups = cohort.groups(group, order) if group else None
     findings = Findings("trajectory", "Trajectory", cohort)
     problems: list[str] = []
-    sets = list(structure_sets(cohort, features, problems))
+    sets = list(structure_sets(cohort, features, keep_size, problems))
     if not sets:
         reason = problems[-1] if problems else "The table has no measurements of structures."
         raise DataError(
@@ -82,7 +84,7 @@ def _map_structures(
     seed: int,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     marker, scaled = _health_marker(structures, healthy), standardised(structures.values)
-    path = trace_path(scaled, structures.values[marker].to_numpy(), seed)
+    path = trace_path(standardised(structures.mapped), structures.values[marker].to_numpy(), seed)
     table = structures.labels.assign(
         kind=structures.name,
         component_1=path.coordinates[:, 0],
@@ -93,19 +95,24 @@ def _map_structures(
     bins = (np.minimum(path.pseudotime * BINS // 100, BINS - 1) + 0.5) * 100 / BINS
     profile = pd.DataFrame(scaled, columns=structures.values.columns).groupby(bins).mean()
     profile = profile[(profile.iloc[-1] - profile.iloc[0]).sort_values().index]
+    change = profile.iloc[-1] - profile.iloc[0]
+    strongest = change[change.abs().nlargest(3).index]
+    trends = (f"{name} {'rises' if step > 0 else 'falls'}" for name, step in strongest.items())
     findings.summary.append(
         f"{structures.name}: {len(table):,} structures in {path.cluster.max()} clusters. Along "
-        f"pseudotime, {profile.columns[0]} falls most and {profile.columns[-1]} least."
+        f"pseudotime, {', '.join(trends)}."
     )
-    if stats.spearmanr(path.pseudotime, structures.values[marker]).statistic > -0.3:
+    own_area = structures.values.columns.difference(structures.mapped.columns)
+    relative = f", with areas and lengths relative to {own_area[0]}" if len(own_area) else ""
+    if stats.spearmanr(path.pseudotime, structures.values[marker]).statistic > -0.15:
         findings.warnings.append(
             f"{structures.name}: {marker} hardly falls along pseudotime, so its start may not be "
             "the healthy end. Check the heat map, and name another feature with --healthy."
         )
     findings.add(
         structures.name,
-        f"A diffusion map of {profile.shape[1]} standardised features. Pseudotime is the percentile "
-        f"of diffusion distance from the end where {marker} is higher. It orders shapes; it is not "
+        f"A diffusion map of {profile.shape[1]} standardised features{relative}. Pseudotime is the "
+        f"percentile of diffusion distance from the end where {marker} is higher. It is not "
         "time, and only the heat map and the slides can show that it follows disease.",
         plots={
             f"map_{index + 1}": _map_plot(table, bins, groups),
@@ -135,10 +142,11 @@ def _map_plot(table: pd.DataFrame, bins: np.ndarray, groups: pd.Series | None) -
     if groups is not None:
         shares = pd.crosstab(table["patient"].to_numpy(), bins, normalize="index")
         means = shares.groupby(groups.reindex(shares.index), observed=False).mean()
+        means = means.T.rolling(3, center=True, min_periods=1).mean().T
         for color, (_, share) in zip(plots.COLORS, means.iterrows(), strict=False):
             axes[2].plot(share.index, 100 * share, color=color)
         axes[2].set_ylim(bottom=0)
-        plots.name_axes(axes[2], "Pseudotime", "Mean % of a patient's structures", groups.name)
+        plots.name_axes(axes[2], "Pseudotime", "% of structures, smoothed", groups.name)
         plots.legend(axes[2], list(means.index))
     return figure
 
@@ -180,7 +188,7 @@ def _order_patients(
     landmarks = np.random.default_rng(seed).permutation(len(patients))[:LANDMARK_PATIENTS]
     each_kind = [
         transport_distances(
-            standardised(each.values),
+            standardised(each.mapped),
             table["cluster"].to_numpy(),
             count[enough].div(count[enough].sum(axis=1), axis=0).to_numpy(),
             landmarks,
@@ -190,8 +198,14 @@ def _order_patients(
     distances = np.sum(each_kind, axis=0)
     places = DiffusionMap.fit(distances[landmarks]).place(distances)[:, :2]
     average = sum(table.groupby("patient")["pseudotime"].mean()[patients] for table in tables)
-    if stats.spearmanr(places[:, 0], average).statistic < 0:
+    following = stats.spearmanr(places[:, 0], average).statistic
+    if following < 0:
         places[:, 0] *= -1
+    if not abs(following) > 0.5:
+        findings.warnings.append(
+            "The patients differ most in something other than their structures' pseudotime, such "
+            "as the site or the stain, so their order may not follow disease."
+        )
     ordering = pd.DataFrame(places, patients, ["component_1", "component_2"])
     ordering["pseudotime"] = percentiles(places[:, 0])
     figure, axes = plots.panels(1 if groups is None else 2, columns=2, height_in=3.2)
@@ -225,5 +239,6 @@ def _relate_to_groups(findings: Findings, ordering: pd.DataFrame) -> None:
     row = {"order": order, "patients": len(ordering), "spearman": rho, "p_value": p}
     findings.tables["association"] = pd.DataFrame([row])
     findings.summary.append(
-        f"Patient pseudotime against the groups in the order {order}: Spearman {rho:.2f}, p = {p:.2g}."
+        f"Patient pseudotime against the groups in the order {order}: "
+        f"Spearman {rho:.2f}, p = {p:.2g}."
     )

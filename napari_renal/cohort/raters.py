@@ -73,7 +73,8 @@ def _correlations(findings: Findings, sets: dict[str, pd.DataFrame], standardize
     findings.tables["icc"] = table.reset_index(drop=True)
     main = table[table["form"].isin(["ICC(2,1)", "ICC(3,1)"])]
     findings.summary += [
-        f"{row.form} {row.comparison} ({row.meaning}): {interval(row.icc, row.ci_low, row.ci_high)}."
+        f"{row.form} {row.comparison} ({row.meaning}): "
+        f"{interval(row.icc, row.ci_low, row.ci_high)}."
         for row in main.itertuples()
     ]
     columns = {"Comparison": "comparison", "Form": "form", "Measures": "meaning"}

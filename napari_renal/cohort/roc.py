@@ -1,5 +1,7 @@
 """Areas under ROC curves, with DeLong's variance and paired test."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
@@ -7,8 +9,11 @@ from scipy import stats
 from napari_renal.cohort.inference import Z_95
 
 
-def auc(outcome: ArrayLike, score: ArrayLike) -> float:
-    return float(_placements(outcome, score)[0].mean())
+def auc(outcome: ArrayLike, score: ArrayLike) -> Any:
+    """The area for a score, or for each row of scores."""
+    case = np.asarray(outcome, dtype=bool)
+    mean_rank = stats.rankdata(score, axis=-1)[..., case].mean(axis=-1)
+    return (mean_rank - (case.sum() + 1) / 2) / (~case).sum()
 
 
 def auc_variance(outcome: ArrayLike, score: ArrayLike) -> float:

@@ -26,6 +26,9 @@ FLASH_FEATURES = {
 _BOOKKEEPING = re.compile(
     r"(^|[\s_.])(id|index|label|cluster|x|y|z|centroid|slide|confidence)($|[\s_.])", re.IGNORECASE
 )
+_RATIO = re.compile(r"ratio|fraction|percent|share|%|_per_", re.IGNORECASE)
+_AREA = re.compile(r"area|size|[uµμ]m(2|²|\^2)", re.IGNORECASE)
+_LENGTH = re.compile(r"diamet|distance|perimet|axis|length|width|thick|\b[µμ]m|_um", re.IGNORECASE)
 MIN_STRUCTURES = 50
 
 
@@ -36,10 +39,11 @@ class Structures:
     name: str
     labels: pd.DataFrame  # patient, and slide and id where the table has them
     values: pd.DataFrame
+    mapped: pd.DataFrame  # the values, or their shape alone
 
 
 def structure_sets(
-    cohort: Cohort, features: Sequence[str], warnings: list[str]
+    cohort: Cohort, features: Sequence[str], keep_size: bool, warnings: list[str]
 ) -> Iterator[Structures]:
     """A set for each class, or each table without classes. Problems are added to `warnings`."""
     wanted = cohort.feature_names(features) if features else []
@@ -74,7 +78,8 @@ def structure_sets(
                 f"with {values.shape[1]} features, and it needs {MIN_STRUCTURES} with 2."
             )
             continue
-        yield Structures(name, labels.loc[complete, ["patient", "slide", "id"]], values)
+        mapped = values if keep_size else without_size(values)
+        yield Structures(name, labels.loc[complete, ["patient", "slide", "id"]], values, mapped)
 
 
 def informative(values: pd.DataFrame, name: str, warnings: list[str]) -> pd.DataFrame:
@@ -89,9 +94,32 @@ def informative(values: pd.DataFrame, name: str, warnings: list[str]) -> pd.Data
 def standardised(values: pd.DataFrame) -> np.ndarray:
     """Z-scores, so that areas do not outweigh ratios, with long tails drawn in by a logarithm."""
     x = values.to_numpy(float, copy=True)
-    skewed = (x > 0).all(axis=0) & (stats.skew(x) > 1)
-    x[:, skewed] = np.log(x[:, skewed])
+    for column in np.flatnonzero((x >= 0).all(axis=0) & (stats.skew(x) > 1)):
+        positive = x[x[:, column] > 0, column]
+        # Structures that touch are at a distance of 0.
+        offset = np.quantile(positive, 0.1) if len(positive) < len(x) else 0
+        x[:, column] = np.log(x[:, column] + offset)
     return stats.zscore(x).clip(-4, 4)
+
+
+def without_size(values: pd.DataFrame) -> pd.DataFrame:
+    """Areas and lengths, known by their names, relative to the structure's own area.
+
+    A profile's size mostly tells where it was cut, and how big the patient is. FLASH takes it out
+    by scaling rows to a constant sum, which adds areas to ratios; this keeps the units apart.
+    """
+    powers = {
+        name: 1.0 if _AREA.search(name) else 0.5
+        for name in values
+        if (_AREA.search(name) or _LENGTH.search(name)) and not _RATIO.search(name)
+    }
+    areas = [name for name, power in powers.items() if power == 1 and (values[name] > 0).all()]
+    if not areas:
+        return values
+    own = values[areas].median().idxmax()
+    relative = values.assign(**{n: values[n] / values[own] ** power for n, power in powers.items()})
+    relative = relative.loc[:, relative.std() > 1e-9]
+    return relative if relative.shape[1] > 1 else values
 
 
 def _named(source: Source, features: Sequence[str]) -> list[str]:

@@ -17,7 +17,7 @@ from napari_renal.cohort.identity import some
 from napari_renal.cohort.inference import SEED, adjust_p, stratified_folds
 from napari_renal.cohort.kaplan_meier import draw_curves, kaplan_meier
 from napari_renal.errors import DataError
-from napari_renal.report.page import format_value
+from napari_renal.measure.wording import format_value
 
 MIN_PATIENTS = 20
 UNADJUSTED, ADJUSTED = "unadjusted", "adjusted"
@@ -35,7 +35,7 @@ def survival(
     horizon: float | None = None,
     seed: int = SEED,
 ) -> Findings:
-    """Cuts, curves and Cox models. `scores` are a pathologist's, such as MEST-C, to compare with."""
+    """Cuts, curves and Cox models. `scores`, such as MEST-C, are compared with the features."""
     if cohort.endpoints is not None and time is None and event is None:
         time, event = ENDPOINT_YEARS, ENDPOINT
     if time is None or event is None:
@@ -55,7 +55,7 @@ def survival(
     image, clinical, graded = (table.loc[outcome.index] for table in (image, clinical, graded))
     for name, values in pd.concat([image, clinical, graded], axis=1).items():
         findings.warnings += left_out(values.notna(), outcome.index, f"from models with {name}")
-    findings.tables["patient_outcomes"] = image.join(outcome, lsuffix="_feature").reset_index()
+    findings.tables["patient_outcomes"] = pd.concat([outcome, image], axis=1).reset_index()
     scaled = (image - image.mean()) / image.std().replace(0, 1)
     _each_feature(findings, scaled, image.std(), clinical, outcome)
     _cuts(findings, image, clinical, outcome, time, seed)
@@ -114,7 +114,8 @@ def _each_feature(
     for row in main.nsmallest(8, "p_value").itertuples():
         findings.summary.append(
             f"{row.feature}: {wanted} hazard ratio per SD "
-            f"{interval(row.hazard_ratio, row.ci_low, row.ci_high)}, Holm's p = {row.p_adjusted:.2g}."
+            f"{interval(row.hazard_ratio, row.ci_low, row.ci_high)}, "
+            f"Holm's p = {row.p_adjusted:.2g}."
         )
     if len(drifting := main["feature"][main["ph_p_value"] < 0.05]):
         findings.warnings.append(
@@ -203,8 +204,8 @@ def _cuts(
     findings.add(
         "Best cuts",
         "Each cut is the one that separates these patients best, so the curves lie further apart "
-        "than they would for new patients. The p-values allow for the search. For the hazard ratio, "
-        "each half of the patients is split at the other half's cut (Faraggi and Simon 1996); it "
+        "than they would for new patients. The p-values allow for the search. For the hazard "
+        "ratio, each half of the patients is split at the other half's cut. It "
         "is adjusted for any covariates, and empty if the halves are too small.",
         plots={"kaplan_meier": figure},
         table=shown(table, columns),

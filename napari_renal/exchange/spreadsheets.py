@@ -40,6 +40,7 @@ class Table:
     raw: pd.DataFrame
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    _numbers: dict[str, pd.Series] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, name: str = "the table") -> Table:
@@ -74,7 +75,10 @@ class Table:
 
     def numbers(self, name: str) -> pd.Series:
         """Floats, NaN where empty or n/a. A cell that is no number, or is ambiguous, is refused."""
-        return cells.numbers(self.raw[self.column(name)], self.name, lambda: self._decimal_mark)
+        if (header := self.column(name)) not in self._numbers:
+            column = self.raw[header]
+            self._numbers[header] = cells.numbers(column, self.name, lambda: self._decimal_mark)
+        return self._numbers[header].copy()
 
     def dates(self, name: str) -> pd.Series:
         return cells.dates(self.raw[self.column(name)], self.name)

@@ -1,0 +1,163 @@
+"""The page on which an analysis is set up and started."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QFileDialog, QGridLayout
+
+from napari_renal.cohort import Findings
+from napari_renal.errors import DataError
+from napari_renal.exchange.spreadsheets import TABLE_SUFFIXES, Table, read_table
+from napari_renal.viewer.cohort.analyses import ANALYSES, FIELDS, run_analysis
+from napari_renal.viewer.cohort.fields import OneOf, SomeOf, Switch, Text, horizon_box
+from napari_renal.viewer.cohort.measuring import CohortTables, Step, StudyMeasurer
+from napari_renal.viewer.widgets import Page, combo, label, tooltip
+
+if TYPE_CHECKING:
+    from napari_renal.viewer.tasks import Task
+    from napari_renal.viewer.workspace import Workspace
+
+_ONE_COLUMN = ("group", "outcome", "event", "time", "egfr", "site")
+_SOME_COLUMNS = ("covariates", "scores", "raters")
+
+
+class FormPage(Page):
+    found = Signal(object, object)  # the Findings, and the path of their page
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._measurer: StudyMeasurer | None = None
+        self._clinical: Path | None = None
+        self._task: Task | None = None
+        self.unit = label()
+        self.table_name = label("No clinical table")
+        self.choose = self.button(
+            "Clinical table…", "A CSV or Excel file with a row for each patient.", self._choose
+        )
+        self.subject = OneOf()
+        self.subject.setToolTip(tooltip("The column of the clinical table that names the patient."))
+        self.analysis = combo("The question to ask of the study.", ANALYSES)
+        self.run_button = self.button(
+            "Run", "Results are saved in the study's cohort folder, over the last ones.", self._run
+        )
+        self.fields: dict[str, Any] = {
+            "features": SomeOf(searchable=True),
+            "method": OneOf(),
+            "positive": Text(placeholderText="1 or yes"),
+            "horizon": horizon_box(),
+            "standardize": Switch(),
+            "keep_size": Switch(),
+            **{name: OneOf() for name in _ONE_COLUMN},
+            **{name: SomeOf() for name in _SOME_COLUMNS},
+        }
+        self._labels = {name: label(text) for name, (text, _) in FIELDS.items()}
+        self._grid = QGridLayout()
+        self._grid.setVerticalSpacing(3)
+        self._grid.setColumnMinimumWidth(0, 96)
+        self._grid.setColumnStretch(1, 1)
+        self._grid.addWidget(label("Patient column"), 0, 0)
+        self._grid.addWidget(self.subject, 0, 1)
+        self._grid.addWidget(label("Analysis"), 1, 0)
+        self._grid.addWidget(self.analysis, 1, 1)
+        for line, (name, (_, tip)) in enumerate(FIELDS.items(), start=2):
+            self.fields[name].setToolTip(tooltip(tip))
+            self._grid.addWidget(self._labels[name], line, 0)
+            self._grid.addWidget(self.fields[name], line, 1)
+        self.add(self.unit)
+        self.add(self.choose, self.table_name)
+        self.add(self._grid, stretch=1)
+        self.analysis.currentTextChanged.connect(self._show_fields)
+        self._show_fields()
+
+    def refresh(self) -> None:
+        study = self.workspace.study
+        if self._measurer is not None and self._measurer.study is study:
+            return
+        if self._task is not None:
+            self._task.cancel()
+        self.fields["features"].offer([])
+        self._measurer = None
+        self.unit.setText("The study has no slides yet." if not study.slide_names else "")
+        if study.slide_names:
+            self._measurer = StudyMeasurer(study)
+            self._start(self._measurer.tables, "Measuring the study", self._on_measured)
+
+    def use_clinical(self, path: Path) -> None:
+        def offer(table: Table) -> None:
+            self._clinical = path
+            self.table_name.setText(f"{path.name}, {len(table.raw):,} rows")
+            for field in (self.subject, *map(self.fields.get, _ONE_COLUMN + _SOME_COLUMNS)):
+                field.offer(table.columns)
+            likely = next(filter(table.has, ("patient", "patient_id", "slide", "id")), None)
+            self.subject.setCurrentText(table.column(likely) if likely else table.columns[0])
+
+        self.workspace.run(lambda: read_table(path), on_result=offer)
+
+    def _choose(self) -> None:
+        patterns = " ".join(f"*{suffix}" for suffix in TABLE_SUFFIXES)
+        path, _ = QFileDialog.getOpenFileName(self, "Clinical table", "", f"Tables ({patterns})")
+        if path:
+            self.use_clinical(Path(path))
+
+    def _show_fields(self) -> None:
+        analysis = ANALYSES[self.analysis.currentText()]
+        asked = analysis.required + analysis.optional
+        lists = [name for name in asked if isinstance(self.fields[name], SomeOf)]
+        for line, name in enumerate(FIELDS, start=2):
+            self.fields[name].setVisible(name in asked)
+            self._labels[name].setVisible(name in asked)
+            self._grid.setRowStretch(line, (name in lists) * (3 if name == "features" else 1))
+        self._grid.setRowStretch(len(FIELDS) + 2, not lists)
+
+    def _on_measured(self, tables: CohortTables) -> None:
+        for name in ("features", "method"):
+            self.fields[name].offer(tables.features)
+        slides, subjects = len(tables.slides.raw), len(tables.subjects.raw)
+        text = f"Slides: {slides:,}. Patients: {subjects:,}."
+        if tables.subject == "slide":
+            text = f"Slides: {slides:,}. None has a patient set, so each counts as one patient."
+        self.unit.setText(text)
+
+    def _run(self) -> None:
+        self.refresh()
+        analysis, measurer = ANALYSES[self.analysis.currentText()], self._measurer
+        if measurer is None:
+            raise DataError("The study has no slides. Open some in the Workspace.")
+        values = {name: self.fields[name].value() for name in analysis.required + analysis.optional}
+        if analysis.required and self._clinical is None:
+            raise DataError("This analysis needs a clinical table. Choose one first.")
+        if missing := [FIELDS[name][0] for name in analysis.required if not values[name]]:
+            raise DataError(f"Still to choose: {', '.join(missing)}.")
+        options = {name: value for name, value in values.items() if value}
+        clinical, subject = self._clinical, self.subject.value() or None
+
+        def analyse() -> Generator[Step, None, tuple[CohortTables, Findings, Path]]:
+            tables = yield from measurer.tables()
+            yield Step(0, 0)
+            findings = run_analysis(analysis, tables, clinical, subject, options)
+            yield Step(0, 0)  # a cancelled run leaves the last results as they are
+            return (
+                tables,
+                findings,
+                findings.write(measurer.study.folder / "cohort" / findings.name),
+            )
+
+        def show(result: tuple[CohortTables, Findings, Path]) -> None:
+            if measurer.study is self.workspace.study:
+                self._on_measured(result[0])
+                self.found.emit(*result[1:])
+
+        self.workspace.say("")
+        self._start(analyse, self.analysis.currentText(), show)
+
+    def _start(self, function: Any, description: str, on_result: Any) -> None:
+        self.run_button.setEnabled(False)
+        self._task = self.workspace.run(function, description=description, on_result=on_result)
+        self._task.finished.connect(self._on_finished)
+
+    def _on_finished(self) -> None:
+        self.run_button.setEnabled(self._task is None or not self._task.is_running)
