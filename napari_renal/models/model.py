@@ -67,6 +67,7 @@ def _read_card(path: Path) -> Card:
         if path.stat().st_size > MAX_CARD_BYTES:
             raise ModelError(f"{path} is over the 1 MB limit for a model card.")
         fields = json.loads(path.read_bytes())
+        json.dumps(fields, ensure_ascii=False).encode()  # refuses half of an escaped character
     except (OSError, ValueError, RecursionError) as error:
         raise ModelError(
             f"Cannot read {path}: {error}. A model's folder holds {CARD} and {SEGMENTER}."

@@ -33,7 +33,16 @@ def _load(model: Model, weights: str, device: str) -> Predictor:
 
         return TorchPredictor(model, weights, device)
     compile_models([model])
-    return onnx_predictor(graph_path(model, weights))
+    try:
+        return onnx_predictor(graph_path(model, weights))
+    except ImportError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        graph_path(model, weights).unlink(missing_ok=True)
+        raise ModelError(
+            f"The converted copy of the {model.name} model could not be loaded, and was removed. "
+            "Try again."
+        ) from error
 
 
 def graph_path(model: Model, weights: str) -> Path:
