@@ -22,7 +22,7 @@ from napari_renal.study.store import Outlines
 from napari_renal.viewer.tools import BACKDROPS
 
 _FEW = 1_500  # up to this many objects of a class are drawn however small they are
-_MOST = 8_000
+_MOST = 6_000
 _SPECK_PX = 4
 _SMALL_PX = 28
 _FIXED_POINT_BITS = 4
@@ -88,7 +88,7 @@ class Sheet:
             # OpenCV's smooth lines are faint at thickness 1 and over 3 px wide at thickness 2.
             thickness = max(1, round(width * self.pixel_ratio) - 1)
             nudges = [(0, 0)] if thickness > 1 else _NUDGES[round(width * self.pixel_ratio) > 1]
-            for nudge in nudges:
+            for nudge in nudges if len(paths) <= _FEW else [(0, 0)]:
                 moved = [path + np.int32(nudge) for path in paths] if any(nudge) else paths
                 cv2.polylines(
                     self.pixels,

@@ -89,7 +89,7 @@ class ExportPage(Page):
             from napari_renal.exchange.exporting import export_notes, export_study
 
             files = export_study(study, kind, folder, slides=slides, pseudonymize=pseudonymize)
-            return files, export_notes(study, kind, slides=slides, pseudonymize=pseudonymize)
+            return files, export_notes(study, kind, files, slides=slides, pseudonymize=pseudonymize)
 
         def tell(result: tuple[list[Path], list[str]]) -> None:
             files, notes = result
