@@ -13,6 +13,7 @@ from napari_renal.cli.export import export
 from napari_renal.cli.import_ import import_annotations
 from napari_renal.cli.info import backends, info
 from napari_renal.cli.measure_settings import cortex, patients
+from napari_renal.cli.phenotypes import app as phenotypes
 from napari_renal.cli.retraining import training_set, versions, what_next
 from napari_renal.cli.train import train
 from napari_renal.cli.view import view
@@ -24,6 +25,7 @@ for command in (view, demo, info, analyze, export, evaluate, patients, cortex, b
 app.command("import")(import_annotations)
 for command in (train, what_next, versions, training_set):
     app.command()(command)
+app.add_typer(phenotypes, name="phenotypes")
 
 
 @app.callback(invoke_without_command=True)

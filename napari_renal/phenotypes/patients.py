@@ -1,0 +1,87 @@
+"""Compositions joined to a clinical table, a row for each patient."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from napari_renal.cohort import Cohort, Findings, load_cohort
+from napari_renal.cohort.data import left_out
+from napari_renal.cohort.identity import some
+from napari_renal.cohort.loading import TableLike
+from napari_renal.errors import DataError
+from napari_renal.phenotypes.composition import MIN_TILES, Labelled, shares
+
+SUBJECTS = ("patient", "slide")
+
+
+@dataclass(frozen=True)
+class Patients:
+    """Made by `join_patients`."""
+
+    labelled: Labelled
+    cohort: Cohort
+    shares: pd.DataFrame  # by patient, with all their slides' tiles pooled; a column a cluster
+    slides: pd.Series  # the patient of each slide that is used
+
+    def findings(self, name: str, title: str) -> Findings:
+        return Findings(name, title, self.cohort)
+
+    def titles(self, clusters: Sequence[int]) -> list[str]:
+        return [self.labelled.atlas.title(int(cluster)) for cluster in clusters]
+
+    def names(self, clusters: Sequence[int]) -> list[str]:
+        return [self.labelled.atlas.clusters[int(cluster)].name for cluster in clusters]
+
+    def known(self, values: pd.DataFrame, findings: Findings, what: str) -> pd.DataFrame:
+        """The complete rows among the patients with a composition; `findings` names the rest."""
+        values = values.loc[self.shares.index]
+        findings.warnings += left_out(values.notna().all(axis=1), values.index, f"with no {what}")
+        return values.dropna()
+
+
+def join_patients(
+    labelled: Labelled,
+    clinical: TableLike | None = None,
+    *,
+    subject: str = "patient",
+    clinical_subject: str | None = None,
+    where: Mapping[str, str] | None = None,
+) -> Patients:
+    """`subject` may be "slide" where every slide is from a different patient."""
+    if subject not in SUBJECTS:
+        raise DataError("--subject must be patient or slide. See also --clinical-subject.")
+    slides = labelled.slides[list(SUBJECTS)]
+    if slides[subject].isna().all():
+        raise DataError(
+            "No slide has a patient. Set them with 'napari-renal patients', or use --subject "
+            "slide if every slide is from a different patient."
+        )
+    cohort = load_cohort(
+        slides.assign(slide_number=slides.index),
+        subject=subject,
+        clinical=clinical,
+        clinical_subject=clinical_subject,
+        where=where,
+    )
+    [source] = cohort.measurements
+    owners = source.patient.set_axis(source.table.numbers("slide_number").astype(int))
+    pooled = shares(labelled.counts.loc[owners.index].groupby(owners.rename("patient")).sum())
+    enough = pooled.notna().all(axis=1)
+    notes = [*cohort.notes, *labelled.warnings()]
+    notes += left_out(enough, pooled.index, f"with under {MIN_TILES} tiles")
+    if problems := labelled.embedder.problems:
+        notes.append(f"Could not use {some(problems)}; 'napari-renal phenotypes label' says why.")
+    owners = owners[owners.isin(pooled.index[enough])]
+    by_name = owners.set_axis(slides["slide"][owners.index])
+    return Patients(labelled, replace(cohort, notes=notes), pooled[enough], by_name)
+
+
+def require_patients(count: int, needed: int, analysis: str) -> None:
+    if count < needed:
+        raise DataError(
+            f"Too few patients: {count} have {MIN_TILES} tiles and the values needed, and "
+            f"{analysis} needs {needed}. Add patients, or fill in what is missing."
+        )

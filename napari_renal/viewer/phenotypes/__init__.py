@@ -1,0 +1,1 @@
+"""The Phenotypes dock and its layer."""
