@@ -11,7 +11,7 @@ import argparse
 import json
 import shutil
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -53,7 +53,6 @@ CARD = Card(
 )
 ARMS = {"ranking": "What next", "random": "Random choice"}
 GOOD_ENOUGH_IOU = 0.7  # the reviewer leaves such an outline as it is
-IMAGES_PER_SLIDE = 2
 
 
 def starting_model(data: Path, folder: Path, steps: int) -> Model:
@@ -126,20 +125,24 @@ def one_round(
     }
 
 
+def first_of_each_slide(
+    images: Sequence[LabelledImage], split: str, count: int
+) -> list[LabelledImage]:
+    groups = dict.fromkeys(image.group for image in images if image.split == split)
+    return [image for g in groups for image in [i for i in images if i.group == g][:count]]
+
+
 def run(args: argparse.Namespace) -> None:
     start = starting_model(args.data, args.work / "start", args.start_steps)
     images = read_index(args.data / "glomeruli/he2024/index.csv", CARD)
-    unseen = [image for image in images if image.split == "test"]
-    taken: Counter[str] = Counter()
+    unseen = first_of_each_slide(images, "test", args.test_images)
     truth = {}
     first = Study(args.work / "first", create=True)
-    for image in (image for image in images if image.split == "train"):
-        taken[image.group] += 1
-        if taken[image.group] <= IMAGES_PER_SLIDE:
-            with image.open() as slide, first.add(slide) as store:
-                store.update_record(patient=image.group)
-                truth[name := store.name] = image
-            analyze(first, start, name)
+    for image in first_of_each_slide(images, "train", args.pool_images):
+        with image.open() as slide, first.add(slide) as store:
+            store.update_record(patient=image.group)
+            truth[name := store.name] = image
+        analyze(first, start, name)
     if not (baseline := args.work / "start.json").exists():
         write_text(baseline, json.dumps(test(start, unseen)))
     for number in range(1, args.rounds + 1):
@@ -191,8 +194,10 @@ if __name__ == "__main__":
     parser.add_argument("--arms", nargs="+", choices=list(ARMS), default=list(ARMS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--fields", type=int, default=12, help="reviewed in each round")
-    parser.add_argument("--steps", type=int, default=300, help="of training in each round")
-    parser.add_argument("--start-steps", type=int, default=1000, help="for the starting model")
+    parser.add_argument("--pool-images", type=int, default=1, help="to review, of each slide")
+    parser.add_argument("--test-images", type=int, default=2, help="of each test slide")
+    parser.add_argument("--steps", type=int, default=150, help="of training in each round")
+    parser.add_argument("--start-steps", type=int, default=400, help="for the starting model")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     run(arguments)

@@ -33,6 +33,7 @@ def evaluate(
     from napari_renal.cli.progress import progress_bars
     from napari_renal.learn.evaluation import predict, score
     from napari_renal.learn.gallery import summary, write_evaluation
+    from napari_renal.learn.holdout import divide, slide_roles
     from napari_renal.learn.index import read_index
     from napari_renal.learn.labelled import reviewed_slides
     from napari_renal.models import load_model
@@ -45,6 +46,10 @@ def evaluate(
     options = RunOptions(species or (opened.species if opened else "human"), device, tta)
     if opened:
         images = reviewed_slides(opened)
+        if loaded.card.parent and (roles := slide_roles(opened, loaded.name)):
+            parts = divide(images, roles)
+            images = parts.validation + [i for i in parts.training if i.name not in roles]
+            typer.echo("Note: ground that this study has trained on is left out.", err=True)
         remedy = "Mark a region reviewed for one of them in the viewer."
     else:
         assert data is not None

@@ -25,7 +25,7 @@ def what_next(
 ) -> None:
     """List the regions most worth correcting. The viewer's Train page then offers them."""
     from napari_renal.cli.progress import progress_bars
-    from napari_renal.exchange.qupath import PATH_WARNING, export_qupath
+    from napari_renal.exchange.qupath import export_qupath, next_steps
     from napari_renal.learn.ranking import by_slide, rank_regions, waiting_suggestions
     from napari_renal.models import load_model
     from napari_renal.study import Study
@@ -46,7 +46,7 @@ def what_next(
         typer.echo(f"{item.slide}\t{place}\t{item.doubt:.1f}")
     if qupath:
         project = export_qupath(opened, qupath, regions=by_slide(suggestions))
-        typer.echo(f"Wrote {project}\nNote: {PATH_WARNING}", err=True)
+        typer.echo(f"Wrote {project}\nNote: {next_steps(project)}", err=True)
 
 
 def versions(

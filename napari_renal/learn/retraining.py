@@ -5,18 +5,25 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from napari_renal.errors import DataError, ModelError
 from napari_renal.files import write_text
 from napari_renal.learn import versions
-from napari_renal.learn.growth import with_bare_classes
-from napari_renal.learn.holdout import TRAINING, VALIDATION, relevant, split_index, split_study
+from napari_renal.learn.growth import with_bare_classes, with_classes, with_lesions
+from napari_renal.learn.holdout import (
+    TRAINING,
+    VALIDATION,
+    Split,
+    relevant,
+    split_index,
+    split_study,
+)
 from napari_renal.learn.index import read_index
 from napari_renal.learn.labelled import LabelledImage, reviewed_slides
 from napari_renal.learn.request import Report, Request, Update
+from napari_renal.learn.settings import PRESETS
 from napari_renal.learn.versions import ORIGINAL, RECORD, Outcome, Version
 from napari_renal.models import Card, Model, available_models
 from napari_renal.models.model import write_card
@@ -50,7 +57,11 @@ def train_on_study(
         rival = next((m for m in available_models(study) if m.name == name), model)
         rival_number = versions.number_in_use(study, name)
         work = home / _UNFINISHED
-        outcome = _tune(model, rival, split, request, work, report, study.species, study)
+        card = _new_card(model, request, split, study)
+        from napari_renal.learn.tuning import Tuning  # loads torch, so after the quick refusals
+
+        tuning = Tuning(card, model, rival, split, request, work, report, study.species, study)
+        outcome = tuning.run()
         parent = rival_number if model.folder == rival.folder else numbers.get(model.folder)
         outcome = outcome.model_copy(update={"parent": parent, "rival": rival_number})
         taken = [int(path.name) for path in home.iterdir() if path.name.isdecimal()]
@@ -90,7 +101,10 @@ def train_on_index(
         with image.open() as slide:
             check_suited(model, slide)
     split = split_index(card.for_species(species), images)
-    outcome = _tune(model, model, split, request, out, report, species)
+    card, source = _new_card(model, request, split, None), f"{index.resolve()}{values}{species}"
+    from napari_renal.learn.tuning import Tuning
+
+    outcome = Tuning(card, model, model, split, request, out, report, species, source=source).run()
     _finish(out, outcome, "tuned")
     return outcome
 
@@ -105,10 +119,13 @@ def has_unfinished(study: Study, name: str) -> bool:
     return any(work.glob("checkpoints/*.safetensors"))
 
 
-def _tune(*arguments: Any) -> Outcome:
-    from napari_renal.learn.tuning import Tuning  # imports torch, so only after the quick checks
-
-    return Tuning(*arguments).run()
+def _new_card(model: Model, request: Request, split: Split, study: Study | None) -> Card:
+    card = with_classes(model.card, request.new_classes, split.training, study)
+    if request.new_lesions:
+        card = with_lesions(card, split.training)
+    if request.preset:
+        card = card.changed(network=PRESETS[request.preset].network, quantize=False)
+    return card.changed(parent=model.digest)
 
 
 def _suited(study: Study, model: Model, images: Sequence[LabelledImage]) -> list[LabelledImage]:

@@ -22,7 +22,7 @@ from napari_renal.learn.versions import PICTURES, Outcome
 from napari_renal.models import Card, Model
 from napari_renal.models.card import Figure
 from napari_renal.models.devices import choose_device
-from napari_renal.models.model import SEGMENTER, write_card
+from napari_renal.models.model import CLASSIFIER, SEGMENTER, write_card
 from napari_renal.segment import RunOptions
 from napari_renal.segment.compiler import compile_model
 from napari_renal.segment.planning import with_prerequisites
@@ -45,6 +45,7 @@ _SCRATCH_RATE = 1e-3
 class Tuning:
     """One training, from `start` into `folder`. An interrupted one resumes from that folder."""
 
+    card: Card  # of the new model
     start: Model
     rival: Model  # what the result must be no worse than
     split: Split
@@ -53,29 +54,22 @@ class Tuning:
     report: Report
     species: str = "human"
     study: Study | None = None
+    source: str = ""  # tells one image and mask set from another
 
     def run(self) -> Outcome:
-        card = self._card()
+        card = self.card
         self._discard_other_work(card)
         self._train(card.for_species(self.species), card)
         return self._judge(card)
 
-    def _card(self) -> Card:
-        request, images = self.request, self.split.training
-        card = growth.with_classes(self.start.card, request.new_classes, images, self.study)
-        if request.new_lesions:
-            card = growth.with_lesions(card, images)
-        if request.preset:
-            card = card.changed(network=PRESETS[request.preset].network, quantize=False)
-        return card.changed(parent=self.start.digest)
-
     def _discard_other_work(self, card: Card) -> None:
         """Checkpoints of another network or start cannot be resumed. More labels are no bar."""
-        plan = f"{card.parent}{card.channels}{card.lesions}{self.request.preset}"
+        plan = f"{card.parent}{card.channels}{card.lesions}{self.request.preset}{self.source}"
         digest, note = hashlib.sha256(plan.encode()).hexdigest(), self.folder / CHECKPOINTS / "plan"
         if self.request.restart or not note.exists() or note.read_text() != digest:
             shutil.rmtree(note.parent, ignore_errors=True)
             write_text(note, digest)
+        (self.folder / PICTURES).unlink(missing_ok=True)
 
     def _train(self, scaled: Card, card: Card) -> None:
         """`scaled` is the card at the species' pixel size."""
@@ -101,7 +95,9 @@ class Tuning:
             self._train_segmenter(card, sources, 1 - classifier_share)
         else:
             shutil.copyfile(start.folder / SEGMENTER, self.folder / SEGMENTER)
-        if card.classifier:
+        if card.classifier and not objects:
+            shutil.copyfile(start.folder / CLASSIFIER, self.folder / CLASSIFIER)
+        elif card.classifier:
             groups = lessons.balanced(objects, 1 - REHEARSAL_SHARE)
             groups += lessons.balanced(old_objects, REHEARSAL_SHARE)
             groups.append((self._false_alarms(scaled, card, found), REHEARSAL_SHARE))

@@ -1,6 +1,8 @@
 import json
 import shutil
+from dataclasses import replace
 
+import pandas as pd
 import pytest
 from PIL import Image
 from typer.testing import CliRunner
@@ -13,6 +15,7 @@ from napari_renal.learn.holdout import slide_roles, split_study
 from napari_renal.learn.labelled import reviewed_slides
 from napari_renal.learn.request import Request
 from napari_renal.learn.retraining import has_unfinished, train_on_study
+from napari_renal.learn.settings import PRESETS
 from napari_renal.models import Model, load_model
 from napari_renal.study import SlideObject, Study
 from napari_renal.study.classes import LESIONS
@@ -134,6 +137,22 @@ def test_five_lesion_classes_can_be_learned(study, start):
     unseen = predict(model, discs.labelled(50, lesions=LESIONS, columns=10))
     assert {item.lesion for item in unseen.objects} == set(LESIONS)
     assert score(model, [unseen]).balanced_accuracy() >= 0.9
+    again = train_on_study(study, model, Request(steps=1))
+    assert Model.from_folder(again.folder).card.lesions == LESIONS
+    assert [row.label for row in again.outcome.rows] == ["Glomerulus", "Lesion class"]
+
+
+def test_a_preset_trains_its_own_network_from_scratch(copy, monkeypatch):
+    small = discs.CARD.network.model_copy(update={"decoder_channels": (4, 4, 4)})
+    monkeypatch.setitem(PRESETS, "dlrs", replace(PRESETS["dlrs"], network=small))
+    output = run("train", "discs", "--study", copy.folder, "--steps", 1, "--preset", "DLRS")
+    assert "Not adopted" in output
+    assert Model.from_folder(versions.find_version(copy, "discs", 2).folder).card.network == small
+
+
+def test_a_tuned_model_is_not_evaluated_on_what_it_trained_on(trained, tmp_path):
+    run("evaluate", "discs", "--study", trained.folder, "--out", tmp_path)
+    assert set(pd.read_csv(tmp_path / "scores.csv")["groups"]) == {1}
 
 
 def test_a_class_of_the_users_own_can_be_learned(study, start):

@@ -84,7 +84,7 @@ class Suggestions:
         self._workspace.sweep(regions, name)
 
     def _to_qupath(self) -> None:
-        from napari_renal.exchange.qupath import PATH_WARNING, export_qupath
+        from napari_renal.exchange.qupath import export_qupath, next_steps
 
         study, regions = self._workspace.study, by_slide(self._waiting)
         if folder := QFileDialog.getExistingDirectory(
@@ -93,5 +93,5 @@ class Suggestions:
             self._workspace.run(
                 lambda: export_qupath(study, folder, regions=regions),
                 description="Writing a QuPath project",
-                on_result=lambda path: self._workspace.say(f"Wrote {path}. {PATH_WARNING}"),
+                on_result=lambda path: self._workspace.say(f"Wrote {path}. {next_steps(path)}"),
             )
