@@ -11,7 +11,10 @@ import pandas as pd
 
 from napari_renal.errors import DataError
 
-MISSING = ("", "na", "n/a", "n.a.", "#n/a", "nan", "null", "-", "–", ".", "?")
+MISSING = (
+    *("", "na", "n/a", "n.a.", "nan", "null", "-", "–", ".", "?"),
+    *("#n/a", "#div/0!", "#value!", "#num!", "#null!", "#ref!"),  # a formula with no result
+)
 # A comma-separated file writes 1.234 for a fraction, but a quoted "1,234" may be either.
 DOT_BY_HABIT = "dot by habit"
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
@@ -37,7 +40,7 @@ def labels(column: pd.Series) -> pd.Series:
     dash_is_grade = "+" in counts.index
     for value, clean in zip(counts.index, tidy, strict=True):
         if clean.casefold() not in MISSING or (dash_is_grade and clean == "-"):
-            keys[value] = common.setdefault(clean.casefold(), clean)
+            keys[value] = common.setdefault(clean.casefold().rstrip("."), clean.rstrip("."))
     return spelled.map(keys).astype(object)
 
 

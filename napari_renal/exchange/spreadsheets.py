@@ -121,7 +121,9 @@ def _read_file(path: Path, required: Sequence[str]) -> Table:
     suffix = path.suffix.lower()
     limit = MAX_WORKBOOK_BYTES if suffix in WORKBOOK_SUFFIXES else MAX_TEXT_BYTES
     try:
-        if path.stat().st_size > limit:
+        if not (size := path.stat().st_size):
+            raise _unreadable(path, "it is empty")
+        if size > limit:
             raise DataError(
                 f"{path.name} is larger than {limit // 10**6} MB. "
                 "Keep only the rows and columns that you need."

@@ -41,6 +41,7 @@ def assert_clean(table):
         CLEAN.replace("patient,eGFR", " PATIENT ,e gfr"),
         CLEAN.replace("1234.25", '"1,234.25"'),
         CLEAN.replace("012", "patient,eGFR,site\n# moved away\n012"),
+        CLEAN.replace(",,", ",#DIV/0!,").replace("5,Zürich", "5,Zürich.", 1),
         CLEAN + "Mean,647.9,\n",
     ],
 )

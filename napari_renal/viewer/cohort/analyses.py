@@ -89,5 +89,5 @@ def run_analysis(
 def _with_labels(message: str) -> str:
     """Name the dock's fields where a message names the command's options."""
     labels = {name: label for name, (label, _) in FIELDS.items()}
-    labels |= {"subject": "the slides' patients", "clinical-subject": "Patient column"}
+    labels |= {"subject": "the slides' patients", "clinical-subject": "Patient id"}
     return _FLAG.sub(lambda flag: labels.get(flag[1], f"the command's {flag[0]}"), message)

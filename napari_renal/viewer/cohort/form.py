@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import Signal
+from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QFileDialog, QGridLayout
 
 from napari_renal.cohort import Findings
@@ -30,7 +31,8 @@ class FormPage(Page):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self._measurer: StudyMeasurer | None = None
+        self._measurer = StudyMeasurer(workspace.study)
+        self._is_listed = False
         self._clinical: Path | None = None
         self._task: Task | None = None
         self.unit = label()
@@ -59,7 +61,7 @@ class FormPage(Page):
         self._grid.setVerticalSpacing(3)
         self._grid.setColumnMinimumWidth(0, 96)
         self._grid.setColumnStretch(1, 1)
-        self._grid.addWidget(label("Patient column"), 0, 0)
+        self._grid.addWidget(label("Patient id"), 0, 0)
         self._grid.addWidget(self.subject, 0, 1)
         self._grid.addWidget(label("Analysis"), 1, 0)
         self._grid.addWidget(self.analysis, 1, 1)
@@ -73,17 +75,22 @@ class FormPage(Page):
         self.analysis.currentTextChanged.connect(self._show_fields)
         self._show_fields()
 
+    def showEvent(self, event: QShowEvent) -> None:
+        self._is_listed = False  # models may have run, and patients been set, in the meantime
+        super().showEvent(event)
+
     def refresh(self) -> None:
         study = self.workspace.study
-        if self._measurer is not None and self._measurer.study is study:
-            return
-        if self._task is not None:
-            self._task.cancel()
-        self.fields["features"].offer([])
-        self._measurer = None
-        self.unit.setText("The study has no slides yet." if not study.slide_names else "")
-        if study.slide_names:
-            self._measurer = StudyMeasurer(study)
+        if self._measurer.study is not study:
+            if self._task is not None:
+                self._task.cancel()
+            self._measurer, self._task, self._is_listed = StudyMeasurer(study), None, False
+            self.fields["features"].offer([])
+            self.unit.clear()
+        if not study.slide_names:
+            self.unit.setText("The study has no slides yet.")
+        elif not self._is_listed and not (self._task and self._task.is_running):
+            self._is_listed = True
             self._start(self._measurer.tables, "Measuring the study", self._on_measured)
 
     def use_clinical(self, path: Path) -> None:
@@ -123,10 +130,13 @@ class FormPage(Page):
         self.unit.setText(text)
 
     def _run(self) -> None:
-        self.refresh()
         analysis, measurer = ANALYSES[self.analysis.currentText()], self._measurer
-        if measurer is None:
-            raise DataError("The study has no slides. Open some in the Workspace.")
+        if measurer.study is not self.workspace.study or not self.fields["features"].list.count():
+            self._is_listed = False  # another study was opened, or measuring it was cancelled
+            self.refresh()
+            raise DataError(
+                "The study is not measured yet. Press Run once its features are listed."
+            )
         values = {name: self.fields[name].value() for name in analysis.required + analysis.optional}
         if analysis.required and self._clinical is None:
             raise DataError("This analysis needs a clinical table. Choose one first.")
@@ -137,9 +147,9 @@ class FormPage(Page):
 
         def analyse() -> Generator[Step, None, tuple[CohortTables, Findings, Path]]:
             tables = yield from measurer.tables()
-            yield Step(0, 0)
+            yield Step(1, 3)
             findings = run_analysis(analysis, tables, clinical, subject, options)
-            yield Step(0, 0)  # a cancelled run leaves the last results as they are
+            yield Step(2, 3)  # a cancelled run leaves the last results as they are
             return (
                 tables,
                 findings,

@@ -35,7 +35,7 @@ class ResultsPage(Page):
             self.button("Open the folder", "The tables as CSV, and the plots.", self._open_folder),
         ]
         self.add(self.kind)
-        self.add(self.scatter, stretch=2)
+        self.column.addWidget(self.scatter, 2)
         self.add(self.caption)
         self.add(self.text, stretch=1)
         self.add(*self._openers)

@@ -5,6 +5,7 @@ from matplotlib.backend_bases import MouseEvent
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
 from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QSizePolicy
 
 _REACH_PX = 12
 
@@ -17,6 +18,7 @@ class Scatter(FigureCanvasQTAgg):
         self.axes = self.figure.add_axes((0, 0, 1, 1))
         self._points = np.empty((0, 2))
         self.setMinimumHeight(240)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.mpl_connect("button_press_event", self._on_press)
 
