@@ -13,7 +13,7 @@ from napari_renal.learn.settings import Schedule
 from napari_renal.learn.training import train_classifier, train_segmenter
 from napari_renal.models import Model
 from napari_renal.models.card import Card, Classifier, Output, Preset
-from napari_renal.models.model import SEGMENTER
+from napari_renal.models.model import SEGMENTER, write_card
 from napari_renal.samples import SyntheticKidney
 from napari_renal.segment import class_probability
 from napari_renal.slides import ArraySlide
@@ -88,9 +88,7 @@ def synthetic_items(count: int) -> Iterator[Item]:
 def doubt_background(model: Model, example: Example) -> None:
     """Where the model sees sclerosis that the labels would have skipped, allow either."""
     slide = ArraySlide(example.image, mpp=CARD.mpp)
-    output = Output(class_name=GLOMERULUS, channels=("sclerosed",))
-    sclerosis = Model(model.folder, model.card.changed(outputs=(output,)))
-    probability, _ = class_probability(slide, sclerosis, GLOMERULUS, slide.region)
+    probability, _ = class_probability(slide, model, GLOBAL_SCLEROSIS, slide.region)
     example.allowed[grown(probability > 0.3, 4) & (example.allowed == BACKGROUND)] |= SCLEROSED
 
 
@@ -158,6 +156,11 @@ def build(data: Path, out: Path) -> None:
         ),
     )
 
+    sclerosis = Output(class_name=GLOBAL_SCLEROSIS, channels=("sclerosed",))
+    write_card(
+        first.folder, SEGMENTER_CARD.changed(outputs=(*CARD.outputs, sclerosis), quantize=True)
+    )
+    first = Model.from_folder(first.folder)
     items["synthetic"] = list(synthetic_items(60))
     examples["synthetic"] = [sets.example("synthetic", i, CARD.mpp) for i in items["synthetic"]]
     crops: dict[tuple[str, int], list[Crop]] = {}
@@ -176,7 +179,7 @@ def build(data: Path, out: Path) -> None:
         Source(examples["synthetic"], 5),
         Source([tight_example(item, rng) for item in aidpath], 3, focus_share=0, zoom=(1, 1.3)),
     ]
-    schedule = Schedule(steps=3000, learning_rate=1e-3, seed=1)
+    schedule = Schedule(steps=2000, learning_rate=1e-3, seed=1)
     second = stage(
         out / "stages/second",
         lambda folder: train_segmenter(
@@ -192,7 +195,7 @@ def build(data: Path, out: Path) -> None:
         )
     # The square root keeps small sets and the rarer sclerosed class in view.
     groups = [(c, len(c) ** 0.5 * (1.5 if key[1] == SCLEROSED else 1)) for key, c in crops.items()]
-    schedule = Schedule(steps=2500, batch_size=32, learning_rate=1e-3)
+    schedule = Schedule(steps=1800, batch_size=32, learning_rate=1e-3)
     train_classifier(CARD, groups, schedule, out, start=second, report=show)
     shutil.copy(second.folder / SEGMENTER, out)
 

@@ -113,12 +113,6 @@ def aachen(item: Item) -> Example:
     return _example(image, allowed, np.isin(mask, (3, 5)))
 
 
-def microvessels(item: Item) -> Example:
-    image, mask = item.at(HUMAN_MPP)
-    allowed = np.where(mask == 1, BACKGROUND | ARTERY | VEIN, ANYTHING).astype(np.uint32)
-    return _example(image, allowed, mask == 1)
-
-
 def synthetic(seed: int) -> Example:
     species, mpp = ("mouse", MOUSE_MPP) if seed % 4 == 0 else ("human", HUMAN_MPP)
     side_um = 400 * mpp
@@ -152,11 +146,8 @@ def _window(data: Path, window: Mapping[str, Any]) -> Example:
     for number, item in enumerate(window["objects"], 1):
         points = np.rint((np.array(item["points"]) * zoom - 0.5) * 16).astype(np.int32)
         cv2.fillPoly(drawn[item["class"]], [points], number, shift=4)
-    absent = {classes.TUBULE: TUBULE, classes.ARTERY: ARTERY, classes.GLOMERULUS: GLOMERULUS}
-    rest = ANYTHING & ~sum(absent.get(name, 0) for name in window["complete"])
-    allowed = _filled(image.shape, ANYTHING)
-    left, top, right, bottom = (max(0, round(value * zoom)) for value in window["window"])
-    allowed[top:bottom, left:right] = rest & ~VEIN if classes.TUBULE in window["complete"] else rest
+    rest = ANYTHING & ~ARTERY if classes.ARTERY in window["complete"] else ANYTHING
+    allowed = _filled(image.shape, BACKGROUND if classes.TUBULE in window["complete"] else rest)
     allowed[grown(drawn[classes.TUBULE] > 0, 1)] = BACKGROUND | RIM
     allowed[grown(drawn[classes.ARTERY] > 0, 2)] = BACKGROUND | WALL
     allowed[drawn["Interstitium"] > 0] = BACKGROUND
@@ -170,6 +161,9 @@ def _window(data: Path, window: Mapping[str, Any]) -> Example:
     )
     allowed[lumina] = LUMEN
     allowed[drawn["Unsure"] > 0] = ANYTHING
-    place = np.s_[max(top - 60, 0) : bottom + 60, max(left - 60, 0) : right + 60]
+    left, top, right, bottom = (max(0, round(value * zoom)) for value in window["window"])
+    place = np.s_[top:bottom, left:right]
+    # Outlines end at the window's edge, where there is no true rim.
+    inner = np.pad(allowed[place][3:-3, 3:-3], 3)
     focus = (arteries > 0) | (drawn["Interstitium"] > 0) | (drawn[classes.VEIN_OR_TEAR] > 0)
-    return _example(image[place].copy(), allowed[place].copy(), focus[place])
+    return _example(image[place].copy(), inner, focus[place])

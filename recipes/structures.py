@@ -31,6 +31,7 @@ CARD = Card(
         mpp=sets.MOUSE_MPP,
         min_area_um2={TUBULE: 60, TUFT: 57, ARTERY: 100, LUMEN: 5, VEIN_OR_TEAR: 341},
     ),
+    quantize=True,
     requires=("tissue", "glomeruli"),
     channels=sets.CHANNELS,
     outputs=(
@@ -72,12 +73,12 @@ def labelled_sources(data: Path) -> list[Source]:
         return [sets.neptune(item) for item in neptune if item.row["labelled_class"] in kinds]
 
     windows = sets.model_labelled(data)
-    tiles = [item for item in read_set(data, "glomeruli/cgmh", "train") if item.mask.any()]
+    tiles = [item for item in read_set(data, "glomeruli/cgmh", "train") if (item.mask == 1).any()]
     return [
         Source(patches("proximal_tubule", "distal_tubule"), 16, 0.2),
         Source(patches("tuft", "glomerulus"), 10, 0.8),
         Source(patches("artery"), 7, 0.7),
-        Source([sets.cgmh(item) for item in tiles[::2]], 8, 0.6),
+        Source([sets.cgmh(item) for item in tiles[::3]], 8, 0.6),
         Source([example for window, example in windows if TUBULE in window["complete"]], 22, 0),
         Source(
             [example for window, example in windows if TUBULE not in window["complete"]], 22, 0.7
@@ -118,7 +119,7 @@ def self_labelled(teacher: Model, image: np.ndarray) -> Example:
 def finish(data: Path, sources: list[Source], start: Model, out: Path, without: str = "") -> None:
     items = read_set(data, MOUSE, "train", "validation")
     mouse = Source([sets.aachen(item) for item in items if item.row["group"] != without], 50, 0.2)
-    schedule = Schedule(steps=350, learning_rate=4e-4, patch_px=128, seed=2)
+    schedule = Schedule(steps=250, learning_rate=4e-4, patch_px=128, seed=2)
     train_segmenter(CARD, [*sources, mouse], schedule, out, start=start, report=show)
 
 
@@ -131,11 +132,11 @@ def build(data: Path, out: Path) -> None:
         )
         return partial(train_segmenter, CARD, sources, schedule, start=start, report=show)
 
-    first = stage(out / "stages/first", train(3000, 2e-3, load_model("glomeruli")))
+    first = stage(out / "stages/first", train(2600, 2e-3, load_model("glomeruli")))
     sources.append(
         Source([self_labelled(first, image) for image in unlabelled_images(data)], 35, 0)
     )
-    second = stage(out / "stages/second", train(3500, 1.2e-3, first))
+    second = stage(out / "stages/second", train(2200, 1.2e-3, first))
     finish(data, sources, second, out)
 
 
