@@ -60,13 +60,13 @@ class Injury:
         no_area = cortex.withheld or survey.why_no_microns
         column = Column("cortex_area_mm2", "mm²", "Area of the cortex; see cortex_rule", DLRS)
         yield total(column, area_mm2, no_area)
-        yield ratio(
-            Column("glomeruli_per_mm2_cortex", "1/mm²", "Glomeruli in the cortex / cortex area"),
-            survey.within(cortex.area, survey.counted(GLOMERULUS)).sum(),
-            area_mm2,
-            no_area or survey.why_incomplete(GLOMERULUS, cortex.area),
-            "there is no cortex",
+        count = survey.within(cortex.area, survey.counted(GLOMERULUS)).sum()
+        no_count = no_area or survey.why_incomplete(GLOMERULUS, cortex.area)
+        yield total(
+            Column("cortex_glomerulus_count", "", "Glomeruli in the cortex"), count, no_count
         )
+        column = Column("glomeruli_per_mm2_cortex", "1/mm²", "Glomeruli in the cortex / its area")
+        yield ratio(column, count, area_mm2, no_count, "there is no cortex")
         for name, part, words, grade, withheld in (
             (FIBROSIS, self._interstitium, "Interstitium", "ci or Oxford T", self._no_fibrosis),
             (INFILTRATION, self._nuclei, "Interstitial nuclei", "i", self._no_infiltration),

@@ -26,7 +26,7 @@ from napari_renal.measure.survey import Survey
 from napari_renal.study import SlideStore, Study
 from napari_renal.study.classes import CORTEX, FOOT_PROCESS_ROI, TISSUE
 
-PROVENANCE_COLUMNS = by_name(
+PROVENANCE_COLUMNS: dict[str, Column] = by_name(
     SLIDE,
     PATIENT,
     Column(

@@ -19,13 +19,14 @@ from napari_renal.study import Edit, Origin, Review, SlideObject, SlideStore, po
 from napari_renal.study.classes import FOOT_PROCESS_ROI, SLIT_DIAPHRAGM
 
 WORKING_PIXEL_UM = 0.022724609375  # AMAP's
-GROW_UM, SHRINK_UM = 15 * WORKING_PIXEL_UM, 7 * WORKING_PIXEL_UM
-MIN_ROI_UM2 = 4000 * WORKING_PIXEL_UM**2
+WORKING_PIXEL = PixelSize(WORKING_PIXEL_UM, WORKING_PIXEL_UM, "AMAP")
+GROW_PX, SHRINK_PX, MIN_ROI_PX = 15, 7, 4000
 GRID_UM = 0.75
-MAX_FIELD_UM2 = 400.0**2  # 310 million working pixels; a whole glomerulus is half as wide
+MAX_FIELD_UM2 = 300.0**2  # 174 million working pixels, and more than a whole glomerulus
 AUTOMATIC_RULE = (
-    f"automatic: slit diaphragm grown by {GROW_UM:.2f} µm and shrunk by {SHRINK_UM:.2f} µm, holes "
-    f"filled, pieces under {MIN_ROI_UM2:.2f} µm² dropped"
+    f"automatic: slit diaphragm grown by {GROW_PX * WORKING_PIXEL_UM:.2f} µm and shrunk by "
+    f"{SHRINK_PX * WORKING_PIXEL_UM:.2f} µm, holes filled, pieces under "
+    f"{MIN_ROI_PX * WORKING_PIXEL.area_um2:.2f} µm² dropped"
 )
 PROPOSER = "automatic ROI"
 
@@ -42,6 +43,8 @@ def propose_roi(store: SlideStore) -> Geometry:
     survey = Survey(store, classes=(SLIT_DIAPHRAGM,))
     if survey.why_no_microns:
         raise UncalibratedError(f"No ROI can be proposed, because {survey.why_no_microns}.")
+    if reason := _why_too_wide(survey):
+        raise DataError(f"No ROI can be proposed, because {reason}.")
     return _automatic_roi(survey)
 
 
@@ -121,14 +124,15 @@ def slit_figures(survey: Survey, roi: Roi) -> Iterator[Figure]:
     )
 
 
-def _slit_um(survey: Survey) -> np.ndarray:
-    """The slit diaphragm as polygons in µm. Imported tracings are lines, and get a width."""
+def _slit_mask(survey: Survey) -> tuple[np.ndarray, np.ndarray]:
+    """The slit diaphragm on AMAP's working grid, with room for the ROI, and its corner's x, y."""
     assert survey.pixel_size is not None
     rows = survey.counted(SLIT_DIAPHRAGM)
-    slit = in_microns(survey.geometries[rows], survey.pixel_size)
-    traced = ~survey.has_area[rows]
-    slit[traced] = shapely.buffer(slit[traced], 1.5 * WORKING_PIXEL_UM)
-    return slit
+    slit = in_pixels(in_microns(survey.geometries[rows], survey.pixel_size), WORKING_PIXEL)
+    traced = ~survey.has_area[rows]  # imported tracings are lines
+    slit[traced] = shapely.buffer(slit[traced], 1.5)
+    field = Region.from_bounds(*np.floor(shapely.total_bounds(slit))).padded(GROW_PX + 3)
+    return Scan(field, 1).cover(slit).mask(), np.array([field.x, field.y], dtype=int)
 
 
 def _why_too_wide(survey: Survey) -> str | None:
@@ -136,17 +140,33 @@ def _why_too_wide(survey: Survey) -> str | None:
     if len(slit):
         field = Region.from_bounds(*shapely.total_bounds(slit))
         if field.width * field.height * survey.pixel_area_um2 > MAX_FIELD_UM2:
-            return "the slit diaphragm spans more than 400 × 400 µm; check the pixel size"
+            return "the slit diaphragm spans more than 300 × 300 µm; check the pixel size"
     return None
 
 
 def _automatic_roi(survey: Survey) -> Geometry:
+    """Worked out on pixels: buffering the outline of a slit network takes many seconds."""
+    import cv2
+
     assert survey.pixel_size is not None
-    slit = shapely.simplify(_slit_um(survey), WORKING_PIXEL_UM / 2)
-    closed = shapely.union_all(shapely.buffer(slit, GROW_UM)).buffer(-SHRINK_UM)
-    filled = shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(closed)))
-    area = shapely.union_all(filled[shapely.area(filled) > MIN_ROI_UM2])
-    return survey.usable(polygonal(in_pixels(area, survey.pixel_size)))
+    if not len(survey.counted(SLIT_DIAPHRAGM)):
+        return shapely.Polygon()
+
+    def depth(mask: np.ndarray) -> np.ndarray:
+        return cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+
+    slit, corner = _slit_mask(survey)
+    closed = depth(depth(~slit) <= GROW_PX + 0.5) > SHRINK_PX
+    contours, _ = cv2.findContours(
+        closed.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    pieces = [
+        polygonal(shapely.Polygon(contour[:, 0] + corner + 0.5))
+        for contour in contours
+        if cv2.contourArea(contour) > MIN_ROI_PX
+    ]
+    area = in_microns(shapely.union_all(pieces), WORKING_PIXEL)
+    return survey.usable(in_pixels(area, survey.pixel_size))
 
 
 def _skeleton(survey: Survey, roi: Geometry) -> np.ndarray:
@@ -154,10 +174,8 @@ def _skeleton(survey: Survey, roi: Geometry) -> np.ndarray:
     from skimage.morphology import skeletonize
 
     assert survey.pixel_size is not None
-    slit = in_pixels(_slit_um(survey), PixelSize(WORKING_PIXEL_UM, WORKING_PIXEL_UM, "AMAP"))
-    left, top, right, bottom = np.floor(shapely.total_bounds(slit)) + np.array([0, 0, 1, 1])
-    mask = Scan(Region.from_bounds(left, top, right, bottom), 1).cover(slit).mask()
-    pixels = np.argwhere(skeletonize(mask))[:, ::-1] + (int(left), int(top))
+    slit, corner = _slit_mask(survey)
+    pixels = np.argwhere(skeletonize(slit))[:, ::-1] + corner
     roi_um = in_microns(roi, survey.pixel_size)
     return pixels[shapely.contains_xy(roi_um, (pixels + 0.5) * WORKING_PIXEL_UM)]
 

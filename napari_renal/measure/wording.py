@@ -50,7 +50,11 @@ _BRIGHTFIELD = (
         "{global_sclerosis_count} of {global_sclerosis_assessed_count} glomeruli; 95 % interval "
         "{global_sclerosis_percent_low} to {global_sclerosis_percent_high} %",
     ),
-    ("Glomerular density", "glomeruli_per_mm2_cortex", "in {cortex_area_mm2} mm² of cortex"),
+    (
+        "Glomerular density",
+        "glomeruli_per_mm2_cortex",
+        "{cortex_glomerulus_count} in the {cortex_area_mm2} mm² chosen as cortex",
+    ),
     (
         "Interstitial fibrosis score",
         FIBROSIS,

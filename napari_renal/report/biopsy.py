@@ -40,10 +40,10 @@ OTHER_FIGURES = {
     "tissue_area_mm2": "Tissue area",
     "cortex_area_mm2": "Cortex area",
     "glomeruli_per_mm2_tissue": "Glomeruli in all tissue",
-    "glomerulus_volume_um3": "Mean glomerular volume (Weibel-Gomez, not sclerosed)",
-    "tuft_volume_um3": "Mean tuft volume (Weibel-Gomez, not sclerosed)",
+    "glomerulus_volume_um3": "Mean glomerular volume*",
+    "tuft_volume_um3": "Mean tuft volume*",
     "glomerulus_no_tuft_percent": "Whole glomeruli without a tuft",
-    "adequacy_oxford": "Sample adequacy (Oxford, 8 glomeruli)",
+    "adequacy_oxford": "Sample adequacy (Oxford)",
 }
 
 
@@ -119,7 +119,8 @@ class _Report:
 
     def _draw_overview(self, picture: Picture) -> dict[str, str]:
         """Draw the outlines, and return the legend."""
-        survey, legend = self.survey, {}
+        survey = self.survey
+        legend: dict[str, str] = {}
         derived = [
             (name, area, classes.CLASS_COLORS[name])
             for name, area in (
@@ -139,7 +140,7 @@ class _Report:
             picture.outline([o.geometry for o in items], [legend[o.label] for o in items], width)
         for name, area, color in derived:
             if not area.is_empty:
-                picture.outline([area], [color], 2)
+                picture.outline([area], [color], 4)
                 legend[name] = color
         if len(self.numbers) <= MAX_NUMBERED:
             for row, number in self.numbers.items():

@@ -13,7 +13,7 @@ from napari_renal.measure.scan import Scan
 from napari_renal.measure.shapes import SHAPES, SIZES, shape_features
 from napari_renal.segment.tracing import trace
 from napari_renal.slides import PixelSize
-from tests.measure.builders import disc, ellipse, staircase
+from tests.measure.builders import disc, ellipse, mask_outline, staircase
 
 
 def features(geometry, mpp=1.0):
@@ -157,6 +157,19 @@ def test_specks_and_slivers_are_measured():
     found = shape_features(np.array(shapes), PixelSize(1, 1, "test"))
     assert np.isfinite(found.to_numpy()).all()
     assert found["diameter_um"].tolist() == pytest.approx([1, 0], abs=1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("fill", [0.3, 0.55, 0.8])
+def test_noisy_masks_give_sane_figures(fill):
+    """Diagonal contacts, single pixels, one-pixel holes and thin necks."""
+    whole = mask_outline(np.random.default_rng(1).random((30, 30)) < fill)
+    shapes = np.append(shapely.get_parts(whole), whole)
+    found = shape_features(shapes, PixelSize(1, 1, "test"))
+    assert found[list(SHAPES)].stack().between(0, 1).all()
+    assert (found["perimeter_um"] / shapely.length(shapes)).between(0.6, 1 + 1e-9).all()
+    widest = 2 * shapely.length(shapely.maximum_inscribed_circle(shapes, 0.02))
+    assert found["diameter_um"].to_numpy() == pytest.approx(widest, abs=1.2)
 
 
 def scattered(count):

@@ -1,5 +1,7 @@
 """The Objects tab: a plot and a table, linked both ways with the slide."""
 
+from collections.abc import Mapping
+
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel
@@ -116,7 +118,7 @@ class ObjectsTab(Page):
         self.plot.show_selection(ids)
 
 
-def _offer(box: QComboBox, choices: dict[str, str | None]) -> None:
+def _offer(box: QComboBox, choices: Mapping[str, str | None]) -> None:
     """Replace a list's entries, and keep the user's choice if it is still among them."""
     if list(choices) != [box.itemText(index) for index in range(box.count())]:
         chosen = box.currentText()
