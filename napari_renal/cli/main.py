@@ -7,6 +7,7 @@ import typer
 
 from napari_renal import __version__
 from napari_renal.cli.analyze import analyze
+from napari_renal.cli.cohort import app as cohort
 from napari_renal.cli.demo import demo
 from napari_renal.cli.evaluate import evaluate
 from napari_renal.cli.export import export
@@ -26,6 +27,7 @@ app.command("import")(import_annotations)
 for command in (train, what_next, versions, training_set):
     app.command()(command)
 app.add_typer(phenotypes, name="phenotypes")
+app.add_typer(cohort, name="cohort")
 
 
 @app.callback(invoke_without_command=True)
