@@ -67,7 +67,7 @@ def examples(page):
     return [(kind, code) for skip, kind, code in blocks if kind in ("python", "sh") and not skip]
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
 def test_examples_run(page, samples, offline, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(samples, tmp_path / "work"))
     names = {"__name__": "__main__"}

@@ -13,6 +13,7 @@ import pytest
 from napari_renal import BatchError, RenalError, Study, analyze
 from napari_renal.segment import cluster
 from napari_renal.segment.jobs import NO_WORKERS
+from tests.reliability import children
 from tests.segment import toys
 
 
@@ -73,15 +74,17 @@ class Saboteur(distributed.WorkerPlugin):
             die_while_saving(*victim)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
+@children.needs_linux
 def test_killed_workers_lose_nothing_and_a_slide_that_always_kills_is_named(
     cohort, tmp_path, shell
 ):
     slides, expected = cohort
     once, always = tmp_path / "once", tmp_path / "always"
     once.touch(), always.touch()
+    children.fork_server()  # so that each of the many restarts is quick
+    settings = {"deploy.lost-worker-timeout": "1h", "worker.multiprocessing-method": "forkserver"}
     with (
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        dask.config.set({f"distributed.{key}": value for key, value in settings.items()}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,

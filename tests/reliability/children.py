@@ -16,12 +16,18 @@ BATCH = 40
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="forks, and drops capabilities")
 
 
+def fork_server():
+    from multiprocessing import forkserver
+
+    libraries = ["onnxruntime", "zarr", "dask_image.ndfilters", "dask_image.ndmeasure"]
+    forkserver.set_forkserver_preload(["napari_renal.segment.cluster", *libraries, __name__])
+    forkserver.ensure_running()
+    return multiprocessing.get_context("forkserver")
+
+
 def start(target, *arguments):
     """Gives the process and our end of a pipe, whose other end is the target's first argument."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        [__name__, "onnxruntime", "zarr", "dask_image.ndfilters", "dask_image.ndmeasure"]
-    )
+    context = fork_server()
     ours, theirs = context.Pipe()
     process = context.Process(target=target, args=(theirs, *arguments), daemon=True)
     process.start()
@@ -57,13 +63,13 @@ def keep_editing(pipe, study, first):
 
 def hampered(hamper, work, *arguments):
     """Do the work in a hampered child. Gives the message of its RenalError, or else None."""
-    process, pipe = start(_hampered, hamper, work, arguments)
+    process, pipe = start(attempt, work, arguments, hamper)
     message = pipe.recv()
     process.join()
     return message
 
 
-def _hampered(pipe, hamper, work, arguments):
+def attempt(pipe, work, arguments, hamper=lambda: None):
     hamper()
     try:
         work(*arguments)

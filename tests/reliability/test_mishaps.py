@@ -188,3 +188,15 @@ def test_a_damaged_store_fails_only_its_own_slide(study, slide, model, tmp_path)
         analyze([slide, other], study, models=model)
     with Study(study).store("other") as store:
         assert store.objects()
+
+
+@needs_linux
+def test_several_processes_share_a_new_study_and_each_slide_is_run_once(model, tmp_path):
+    for seed in range(3):
+        toys.write_slide(tmp_path / f"in/{seed}/slide.tif", seed=seed)
+    work = (children.run, (tmp_path / "in", tmp_path / "study", model))
+    started = [children.start(children.attempt, *work) for _ in range(3)]
+    assert [pipe.recv() for _, pipe in started] == [None] * 3
+    analyze(tmp_path / "in", tmp_path / "alone", models=model)
+    assert toys.stored(tmp_path / "study") == toys.stored(tmp_path / "alone")
+    assert [len(store.runs.all()) for store in Study(tmp_path / "study").stores()] == [1, 1, 1]
