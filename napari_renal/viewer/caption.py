@@ -3,6 +3,8 @@
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QLabel, QWidget
 
+from napari_renal.study import SlideObject
+from napari_renal.study.classes import NO_LESION
 from napari_renal.viewer import wording
 from napari_renal.viewer.stage import Stage
 from napari_renal.viewer.workspace import Workspace
@@ -61,8 +63,18 @@ def _lines(stage: Stage) -> list[str]:
         lines.append(wording.describe(hovered, stage.view.pixel_size))
     elif len(selection) == 1:
         lines.append(f"Selected: {wording.describe(selection[0], stage.view.pixel_size)}")
+        lines += _caveat(stage, selection[0])
     elif selection:
         lines.append(f"{len(selection):,} objects selected")
     if stage.overlay.picture and (crowded := stage.overlay.picture.crowded):
         lines.append(f"Zoom in to see: {', '.join(name or 'Unclassified' for name in crowded)}")
     return lines
+
+
+def _caveat(stage: Stage, item: SlideObject) -> list[str]:
+    """Enter would turn a model's "No lesion" into the user's own, so say what it leaves open."""
+    if item.lesion != NO_LESION or item.lesion_confidence is None:
+        return []
+    runs = [run for run in stage.session.store.runs.all() if run.model == item.model]
+    caveat = wording.lesion_caveat(runs[-1].lesions) if runs else None
+    return [caveat] if caveat else []

@@ -15,6 +15,7 @@ from napari_renal.study import editing
 from napari_renal.study.classes import LESIONS, TISSUE
 from napari_renal.study.sweep import plan_fields
 from napari_renal.viewer.options import BRUSH_RANGE_PX, Tool
+from napari_renal.viewer.reviewer import SWEEP_WIDENING
 
 if TYPE_CHECKING:
     from napari_renal.viewer.workspace import Workspace
@@ -86,8 +87,10 @@ def _sweep(workspace: Workspace) -> None:
         stage.reviewer.stop_sweep()
         return
     shown = stage.view.region
-    fields = plan_fields(stage.session.store, class_name, aspect=shown.width / shown.height)
-    workspace.sweep(fields, class_name)
+    store, aspect = stage.session.store, shown.width / shown.height / SWEEP_WIDENING
+    workspace.sweep(plan_fields(store, class_name, aspect=aspect), class_name)
+    if TISSUE not in store.class_names():
+        workspace.say("No tissue is outlined, so the sweep covers the whole image, glass included.")
 
 
 def _require_visible(workspace: Workspace) -> None:

@@ -64,6 +64,7 @@ class Inputs(QObject):
             trigger.connect(self._fit_to_tool)
         self._options.events.tool.connect(self._on_tool_changed)
         stage.session.edited.connect(self._forget_hovered)
+        stage.session.selection_changed.connect(self._forget_hovered)
 
     def close(self) -> None:
         self._hover_timer.stop()

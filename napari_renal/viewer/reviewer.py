@@ -1,6 +1,7 @@
 """The flow of a review: verdicts, the queue and the sweep. Free of Qt and napari."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import shapely
@@ -16,6 +17,8 @@ from napari_renal.viewer.options import Options
 from napari_renal.viewer.session import Session
 
 _SMALLEST_FRAME_PX = 120
+# Room beside a field, so that the overview hides nothing that the user vouches for.
+SWEEP_WIDENING = 1.2
 
 
 class Reviewer:
@@ -183,7 +186,8 @@ class Reviewer:
     def _show_field(self, sweep: Sweep) -> None:
         self._session.select([])
         self._session.set_region(shapely.box(*sweep.field.bounds))
-        self.show.emit(sweep.field.padded(sweep.field.height * 0.04))
+        shown = sweep.field.padded(sweep.field.height * 0.08)
+        self.show.emit(replace(shown, width=shown.width * SWEEP_WIDENING))
         self.changed.emit()
 
     def _on_edited(self, edit: Edit) -> None:

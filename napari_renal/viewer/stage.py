@@ -89,6 +89,7 @@ class Stage(QObject):
             layer.visible = True
         if listed.selection.active is not layer:
             listed.selection.active = layer
+        layer.help = self._viewer.help = ""  # napari's hint names keys that mean other things here
 
     def show(self, region: Region) -> None:
         self.activate()

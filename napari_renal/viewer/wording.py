@@ -1,9 +1,11 @@
 """Objects and their history in plain words."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from napari_renal.slides import PixelSize
 from napari_renal.study import Edit, Origin, Review, SlideObject
+from napari_renal.study.classes import LESIONS, NO_LESION
 from napari_renal.study.queue import needs_review
 
 
@@ -36,6 +38,14 @@ def describe(item: SlideObject, pixel_size: PixelSize | None) -> str:
     if item.excluded:
         facts.append("excluded")
     return f"{title} · {area(item.geometry.area, pixel_size)}\n{', '.join(facts)}"
+
+
+def lesion_caveat(told: Sequence[str]) -> str | None:
+    """What a user must know of a model that tells some of the lesion classes, but not all."""
+    if not told or set(told) >= set(LESIONS):
+        return None
+    names = ", ".join(name.lower() for name in told if name != NO_LESION)
+    return f"The model tells only {names}: its “{NO_LESION}” rules out no other lesion."
 
 
 def step(edit: Edit) -> str:

@@ -97,7 +97,7 @@ def test_reopening_restores_the_place_the_queue_and_undo(ui):
 
 
 def test_hovering_and_history_tell_of_an_object(ui):
-    item = ui.objects("Glomerulus")[0]
+    item = next(o for o in ui.objects("Glomerulus") if o.lesion == "No lesion")
     ui.look_at(item)
     ui.hover(item.geometry.centroid.coords[0])
     caption = ui.window.findChild(Caption)
@@ -105,6 +105,8 @@ def test_hovering_and_history_tell_of_an_object(ui):
     for fact in (f"{item.geometry.area:,.0f} µm²", f"{item.confidence:.0%}", "glomeruli model"):
         assert fact in caption.text()
     ui.click(item.geometry.centroid.coords[0])
+    ui.settle()
+    assert "only global sclerosis" in caption.text()
     ui.keys("4")
     ui.click(item.geometry.centroid.coords[0])
     ui.press_button("History")

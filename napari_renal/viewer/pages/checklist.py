@@ -17,6 +17,7 @@ class Checklist(QListWidget):
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        self.setStyleSheet("::indicator:unchecked { border: 1px solid gray; }")  # for dark themes
         self.itemChanged.connect(self._on_item_changed)
 
     def sizeHint(self) -> QSize:

@@ -53,6 +53,7 @@ class Gallery(QListView):
         self.setUniformItemSizes(True)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setMinimumHeight(_TILE_PX + 6)
+        self.clicked.connect(self._take_selection)  # also on the tile that is already selected
 
     def sizeHint(self) -> QSize:
         return QSize(4 * _TILE_PX, _TILE_PX + 6)
@@ -74,6 +75,9 @@ class Gallery(QListView):
 
     def selectionChanged(self, selected: QItemSelection, deselected: QItemSelection) -> None:
         super().selectionChanged(selected, deselected)
+        self._take_selection()
+
+    def _take_selection(self) -> None:
         stage = self._workspace.stage
         if self._is_following or stage is None:
             return

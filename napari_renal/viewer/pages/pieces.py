@@ -32,7 +32,6 @@ class Pieces(Checklist):
                 for n, o in enumerate(self._pieces, 1)
             ]
         )
-        self.setToolTip("" if pieces else "Tissue pieces are listed here after a run.")
 
     def _include(self, index: int, is_included: bool) -> None:
         with self._workspace.messages():

@@ -12,7 +12,8 @@ from shapely import Geometry
 from napari_renal.errors import RenalError
 from napari_renal.models import Model, available_models, load_model
 from napari_renal.slides import Modality
-from napari_renal.study.classes import CORTEX, LESIONS, NO_LESION
+from napari_renal.study.classes import CORTEX
+from napari_renal.viewer import wording
 from napari_renal.viewer.commands import COMMANDS
 from napari_renal.viewer.options import Tool
 from napari_renal.viewer.pages.checklist import Checklist
@@ -45,6 +46,8 @@ class SegmentPage(Page):
         self.add(*self.run_buttons)
         self.column.addSpacing(6)
         self.add(label("Tissue that counts", bold=True))
+        self.pieces_note = label()
+        self.add(self.pieces_note)
         self.pieces = Pieces(workspace)
         self.column.addWidget(self.pieces, 1)
         self.add(
@@ -68,6 +71,11 @@ class SegmentPage(Page):
         for button in self.run_buttons:
             button.setEnabled(slide is not None and self._task is None)
         self.pieces.reload()
+        self.pieces_note.setText(
+            "Untick a repeated section to leave it out."
+            if self.pieces.count()
+            else "A run lists the tissue pieces here."
+        )
 
     def _add_settings(self) -> None:
         self.species = ComboBox(label="Species", choices=["human", "mouse"])
@@ -137,9 +145,8 @@ class SegmentPage(Page):
         if not self._models:
             return "No model suits this kind of image. Add one, or draw on the Review page."
         for model in filter(self._is_ticked, self._models):
-            if model.card.lesions and set(LESIONS) - set(model.card.lesions):
-                told = ", ".join(n.lower() for n in model.card.lesions if n != NO_LESION)
-                return f"This model tells only {told}: its “No lesion” rules out no other lesion."
+            if caveat := wording.lesion_caveat(model.card.lesions):
+                return caveat
         return "A run never changes what you drew, corrected or accepted."
 
     def _add_folder(self) -> None:

@@ -77,7 +77,10 @@ class _Rows(QAbstractListModel):
             return f"{name}\n{self._progress.get(key, '…')}"
         if role == Qt.ItemDataRole.DecorationRole:
             rgb = self._made.get(key, lambda: _thumbnail(study, name))
-            return QIcon(pixmap(_BLANK if rgb is None else rgb))
+            picture = pixmap(_BLANK if rgb is None else rgb)
+            icon = QIcon(picture)
+            icon.addPixmap(picture, QIcon.Mode.Selected)  # or Qt tints the stain
+            return icon
         return None
 
 
