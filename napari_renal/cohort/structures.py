@@ -83,7 +83,10 @@ def structure_sets(
 
 
 def informative(values: pd.DataFrame, name: str, warnings: list[str]) -> pd.DataFrame:
-    useless = (values.isna().mean() > 0.5) | (values.nunique() < 2)
+    varies = (
+        values.std() > 1e-9 * values.abs().max()
+    )  # by more than rounding, which z-scores inflate
+    useless = (values.isna().mean() > 0.5) | ~varies
     if useless.any():
         warnings.append(
             f"{name}: not used, as mostly empty or constant: {some(values.columns[useless])}."

@@ -173,5 +173,6 @@ def test_shuffled_outcomes_cannot_be_predicted(valiga):
         found = renal.prognosis(patients, outcome="low", features=["glom_*"], models=["logistic"])
         return found.tables["auc"].loc[0, "auc"]
 
-    assert area(failing) > 0.7
-    assert np.mean([area(rng.permutation(failing)) for _ in range(4)]) == approx(0.5, abs=0.05)
+    real, shuffled = area(failing), [area(rng.permutation(failing)) for _ in range(4)]
+    assert real > 0.7
+    assert np.mean(shuffled) == approx(0.5, abs=0.05)
