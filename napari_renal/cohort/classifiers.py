@@ -107,7 +107,7 @@ def _held_out(
     seed: int,
 ) -> np.ndarray:
     """Held-out probabilities; to `explain` them, further rows with each feature shuffled."""
-    shuffled = np.repeat(np.arange(x.shape[1]), SHUFFLES) if explain else []
+    shuffled = np.repeat(np.arange(x.shape[1]), SHUFFLES if explain else 0)
     scores, rng = np.empty((1 + len(shuffled), len(y))), np.random.default_rng(seed)
     for test in (fold == index for index in range(FOLDS)):
         known = _standardised(x, train=~test)

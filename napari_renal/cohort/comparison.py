@@ -50,7 +50,8 @@ def compare(
         raise DataError(f"{group!r} gives fewer than two groups. Choose another column.")
     findings = Findings("compare", f"Comparison by {group}", cohort)
     findings.warnings += left_out(groups.notna(), cohort.patients, "who are in no group")
-    pairs, overall, described = [], [], []
+    pairs: list[dict[str, Any]] = []
+    overall, described = [], []
     for name, values in medians.items():
         structures = cohort.structures(name)
         samples = {g: values[groups == g].dropna() for g in groups.cat.categories}

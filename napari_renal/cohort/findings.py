@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -91,7 +91,7 @@ def intervals(
     return [interval(*row) for row in table[[value, low, high]].to_numpy(float)]
 
 
-def shown(table: pd.DataFrame, columns: dict[str, str | Sequence[object]]) -> pd.DataFrame:
+def shown(table: pd.DataFrame, columns: Mapping[str, str | Sequence[object]]) -> pd.DataFrame:
     """A table for the page: each heading with the name of a column, or with its cells."""
     return pd.DataFrame({k: table[v] if isinstance(v, str) else v for k, v in columns.items()})
 

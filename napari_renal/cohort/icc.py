@@ -46,7 +46,7 @@ def limits_of_agreement(differences: pd.Series) -> dict[str, float]:
     n, bias, spread = len(differences), differences.mean(), differences.std()
     t = stats.t.ppf(0.975, n - 1)
     limit_margin = t * spread * (1 / n + Z_95**2 / (2 * (n - 1))) ** 0.5
-    result = {}
+    result: dict[str, float] = {}
     for name, value, margin in (
         ("bias", bias, t * spread / n**0.5),
         ("lower", bias - Z_95 * spread, limit_margin),

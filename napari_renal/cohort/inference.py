@@ -60,7 +60,8 @@ def anderson_darling(
 
     def statistic(assignments: np.ndarray) -> np.ndarray:
         sizes = enumerate(np.bincount(codes))
-        return sum(((assignments == code) @ excess) ** 2 @ scale / size for code, size in sizes)
+        each = [((assignments == code) @ excess) ** 2 @ scale / size for code, size in sizes]
+        return np.sum(each, axis=0)
 
     observed = statistic(codes[None])[0]
     rng, as_large = np.random.default_rng(seed), 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -14,7 +15,7 @@ from napari_renal.errors import DataError
 from napari_renal.exchange import cells
 from napari_renal.exchange.spreadsheets import Table, name_key, read_table
 
-TableLike = str | Path | pd.DataFrame | Table
+TableLike: TypeAlias = str | Path | pd.DataFrame | Table
 EACH_ROW = "row"
 Finding = tuple[str, str, str, bool]
 
@@ -32,7 +33,7 @@ def load_cohort(
     `subject` is the column that names the patient; "row" says that each row is another patient.
     `where` keeps the rows in which each given column has the given value.
     """
-    given = [tables] if isinstance(tables, TableLike) else list(tables)
+    given = [tables] if isinstance(tables, str) or not isinstance(tables, Sequence) else tables
     if subject == EACH_ROW and (len(given) > 1 or clinical is not None):
         raise DataError("Tables cannot be joined by row. Name the patient column with --subject.")
     notes: list[str] = []

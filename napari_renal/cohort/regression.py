@@ -26,7 +26,7 @@ def site_test(egfr: np.ndarray, score: np.ndarray, site: pd.Series) -> dict[str,
         design = _with_intercept(np.hstack(columns))
         coefficients, _, rank, _ = np.linalg.lstsq(design, egfr)
         fits.append((((egfr - design @ coefficients) ** 2).sum(), len(egfr) - rank))
-    result = {}
+    result: dict[str, float] = {}
     for name, ((rss_0, df_0), (rss, df)) in zip(
         ("level", "slope"), itertools.pairwise(fits), strict=True
     ):

@@ -97,7 +97,7 @@ class FormPage(Page):
         def offer(table: Table) -> None:
             self._clinical = path
             self.table_name.setText(f"{path.name}, {len(table.raw):,} rows")
-            for field in (self.subject, *map(self.fields.get, _ONE_COLUMN + _SOME_COLUMNS)):
+            for field in (self.subject, *(self.fields[n] for n in _ONE_COLUMN + _SOME_COLUMNS)):
                 field.offer(table.columns)
             likely = next(filter(table.has, ("patient", "patient_id", "slide", "id")), None)
             self.subject.setCurrentText(table.column(likely) if likely else table.columns[0])
