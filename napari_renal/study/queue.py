@@ -56,6 +56,8 @@ class ReviewQueue:
             excluded = shapely.union_all([piece.geometry for piece in pieces if piece.excluded])
             shapely.prepare(excluded)
             found = [o for o in found if not excluded.contains(o.geometry.point_on_surface())]
+        if self.current_id is None:  # the order is fixed only once the review has begun
+            self._places.clear()
         self._arrange(ordered(found, self.order))
 
     def update(self, changed: Iterable[SlideObject]) -> None:

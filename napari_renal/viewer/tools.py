@@ -137,7 +137,7 @@ class Tools:
             item
             for item in self._store.objects(Region(*point, 0, 0).padded(slack), limit=5_000)
             if item.class_name not in self._options.hidden
-            and (item.class_name == working or item.class_name not in BACKDROPS)
+            and self._is_in_reach(item)
             and item.geometry.dwithin(spot, slack)
         ]
         return min(
@@ -180,8 +180,15 @@ class Tools:
 
     @property
     def _only_selected(self) -> SlideObject | None:
-        selection = self._session.selection
-        return selection[0] if len(selection) == 1 else None
+        return self._selected[0] if len(self._selected) == 1 else None
+
+    @property
+    def _selected(self) -> list[SlideObject]:
+        return [item for item in self._session.selection if self._is_in_reach(item)]
+
+    def _is_in_reach(self, item: SlideObject) -> bool:
+        """Tissue and cortex lie under everything, so tools touch them only as the working class."""
+        return item.class_name == self._options.class_name or item.class_name not in BACKDROPS
 
     def _is_drag(self, trail: Sequence[XY]) -> bool:
         return any(math.dist(trail[0], p) > _CLICK_SLACK_PX * self._press.step_px for p in trail)
@@ -210,7 +217,7 @@ class Tools:
 
     def _targets(self, shape: Geometry) -> list[SlideObject]:
         """The selected objects that `shape` touches, or else those of the working class."""
-        selected = [item for item in self._session.selection if item.geometry.intersects(shape)]
+        selected = [item for item in self._selected if item.geometry.intersects(shape)]
         return selected or editing.meeting(self._store, shape, self._options.class_name)
 
     def _paint(self, area: Geometry, target: SlideObject | None) -> None:
@@ -234,7 +241,7 @@ class Tools:
         nearby = self._store.objects(
             Region(point.x, point.y, 0, 0), classes=[self._options.class_name]
         )
-        for item in (*self._session.selection, *sorted(nearby, key=lambda o: o.geometry.area)):
+        for item in (*self._selected, *sorted(nearby, key=lambda o: o.geometry.area)):
             if shapes.without_holes(item.geometry).intersects(point) and (
                 edit := editing.fill(self._store, point, item, protect=self._options.protect)
             ):
@@ -242,8 +249,7 @@ class Tools:
         raise RenalError("There is no hole to fill there. Click inside a closed ring.")
 
     def _split(self, line: LineString) -> None:
-        selected = self._session.selection
-        edit = editing.split(self._store, line, selected) or editing.split(
+        edit = editing.split(self._store, line, self._selected) or editing.split(
             self._store, line, editing.meeting(self._store, line, self._options.class_name)
         )
         if edit is None:

@@ -40,7 +40,9 @@ def predict(store):
         whole = shapely.box(*store.region.bounds)
         fields = {"origin": Origin.MODEL, "review": Review.UNREVIEWED, "model": class_name} | fields
         items = [SlideObject(outline, class_name, **fields) for outline in outlines]
-        run = store.runs.begin(model=class_name, model_hash="", classes=[class_name], region=whole)
+        run = store.runs.begin(
+            model=fields["model"], model_hash="", classes=[class_name], region=whole
+        )
         store.runs.save_block(run, "all", whole, items)
         store.runs.finish(run)
         admitted = store.get(item.id for item in items)

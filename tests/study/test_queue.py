@@ -41,6 +41,14 @@ def test_verdicts_and_undo_leave_the_order_alone(store, predict):
     assert line.step(-1).id == c.id
 
 
+def test_what_a_run_adds_before_the_review_begins_is_sorted_in(store, predict):
+    predict(box(0, 0, 9, 9), confidence=0.9)
+    line = ReviewQueue(store, "Glomerulus", Order.UNCERTAINTY)
+    predict(box(50, 0, 59, 9), confidence=0.6, model="another")
+    line.reload()
+    assert [item.confidence for item in line.items] == [0.6, 0.9]
+
+
 def test_a_large_class_comes_in_batches_until_all_is_reviewed(store, predict, monkeypatch):
     monkeypatch.setattr(queue, "BATCH", 2)
     discs(store, predict, [0.9, 0.6, 0.99, 0.7, 0.8])

@@ -185,6 +185,16 @@ def test_tissue_is_excluded_and_the_cortex_drawn(ui):
     assert ui.objects("Cortex")[0].geometry.area == pytest.approx(20_000, rel=0.01)
 
 
+def test_a_selected_tissue_piece_does_not_take_the_strokes(blank):
+    (piece,) = blank.objects("Tissue")
+    blank.workspace.select([piece.id])
+    blank.keys("E")
+    blank.click((500, 400))
+    blank.keys("B")
+    blank.click((500, 400))
+    assert blank.objects("Tissue") == [piece] and len(blank.objects(CAST)) == 1
+
+
 def test_the_class_of_a_nucleus_is_changed_from_the_menu(ui):
     nucleus = ui.objects("Nucleus")[200]
     ui.look_at(nucleus, step_px=0.1)
