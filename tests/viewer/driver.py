@@ -85,8 +85,6 @@ class Driver:
         vars(self).update(vars(self.launch(path)))
 
     def reset(self, study):
-        # Rendering in software would take most of the time; a test that needs it turns it on.
-        self.canvas.setUpdatesEnabled(False)
         self.workspace.close_slide()
         self.viewer.layers.clear()
         for field in fields(Options):

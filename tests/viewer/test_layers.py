@@ -65,7 +65,6 @@ def shown(ui, test):
 
 def test_painting_on_a_huge_slide_lines_up_with_the_image_at_every_zoom(window, huge_slide):
     ui, square = window, (51_200, 51_200, 52_224, 52_224)
-    ui.canvas.setUpdatesEnabled(True)
     ui.workspace.open(huge_slide)
     ui.stage.view.look_at(51_712, 51_712, 4)
     ui.keys("P")

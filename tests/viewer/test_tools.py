@@ -132,8 +132,6 @@ def test_panning_neither_selects_nor_paints(pair):
         pair.drag([(x + 60, y), (x + 40, y), (x + 20, y), (x, y)])
         return pair.stage.view.centre[0] - x
 
-    pair.canvas.setUpdatesEnabled(True)
-    pair.settle()
     before = pair.objects(CAST)
     assert drag_left() > 20
     pair.keys("B")
