@@ -55,6 +55,7 @@ def test_a_correction_outlives_reopening_and_a_new_run(
     ui.keys("Ctrl+Shift+Z")
 
     ui.start_again(kidney_path)
+    assert ui.workspace.selection == (corrected,)
     ui.page("Segment").tta.value = True  # an identical run would be skipped
     assert run_on_view() == corrected
     assert [run.model for run in ui.store.runs.all()].count("glomeruli") == 2

@@ -40,7 +40,7 @@ class Gallery(QListView):
         super().__init__()
         self._workspace = workspace
         self._rows = _Rows(workspace, self)
-        self._is_following = False
+        self._is_following = True  # until there are rows: setModel reports an empty selection
         self._shown_id: str | None = None
         thumbnails = Thumbnails(workspace, self)
         thumbnails.arrived.connect(self.viewport().update)
