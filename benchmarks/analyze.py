@@ -40,14 +40,17 @@ def time_analyze(slide: Path, study: Path) -> tuple[float, float]:
 
 def time_views(slide_path: Path, centres: list[shapely.Point]) -> list[float]:
     models, seconds = [load_model("glomeruli"), load_model("structures")], []
-    with tempfile.TemporaryDirectory() as folder, open_slide(slide_path) as slide:
-        with Study(folder, create=True).add(slide) as store:
-            for centre in centres:
-                view = centre.buffer(500 / slide.pixel_size.mean_um).envelope
-                started = time.perf_counter()
-                for _ in run_models(slide, store, models, region=view):
-                    pass
-                seconds.append(time.perf_counter() - started)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open_slide(slide_path) as slide,
+        Study(folder, create=True).add(slide) as store,
+    ):
+        for centre in centres:
+            view = centre.buffer(500 / slide.pixel_size.mean_um).envelope
+            started = time.perf_counter()
+            for _ in run_models(slide, store, models, region=view):
+                pass
+            seconds.append(time.perf_counter() - started)
     return seconds[1:]  # the first view loads the models and finds the tissue
 
 
@@ -89,9 +92,8 @@ def main() -> None:
         print(f"analyze: {seconds:.1f} s, {memory:.0f} MB, {count} objects", flush=True)
         if args.larger:
             more, most = time_analyze(args.larger, Path(folder, "larger"))
-            print(
-                f"larger: {more:.0f} s (× {more / seconds:.1f}), {most:.0f} MB (× {most / memory:.2f})"
-            )
+            print(f"larger: {more:.0f} s (× {more / seconds:.1f})", end=", ")
+            print(f"{most:.0f} MB (× {most / memory:.2f})", flush=True)
     centres = sorted((item.geometry.centroid for item in glomeruli), key=lambda point: point.y)
     views = time_views(args.slide, centres[:: max(1, len(centres) // 10)])
     print(f"1 mm² view: median {statistics.median(views):.2f} s, slowest {max(views):.2f} s")

@@ -59,9 +59,18 @@ def build(data: Path, out: Path) -> None:
     )
     rows = slice(VALIDATION_ROWS.start)
     real = example(image[rows], mask[rows])
-    synthetic = [example(*random_nephrin(512, seed=seed)) for seed in range(200)]
-    sources = [Source([real], 45, 0.8, (0.75, 1.4)), Source(synthetic, 55, 0.7)]
-    train_segmenter(CARD, sources, Schedule(steps=2600, patch_px=128), out, report=show)
+    synthetic = [example(*random_nephrin(512, seed=seed)) for seed in range(120)]
+    rng, nothing = np.random.default_rng(0), np.zeros((200, 200), np.uint8)
+    noise = [
+        example(rng.poisson(mean, nothing.shape).astype(np.uint8), nothing)
+        for mean in np.geomspace(0.05, 100, 16)
+    ]
+    sources = [
+        Source([real], 45, 0.8, (0.75, 1.4)),
+        Source(synthetic, 52, 0.7),
+        Source(noise, 3, 0),
+    ]
+    train_segmenter(CARD, sources, Schedule(steps=2000, patch_px=128), out, report=show)
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ CARD = Card(
     description="Outlines glomeruli at Bowman's capsule and tells which are globally sclerosed.",
     mpp=3.0,
     mouse=Preset(mpp=1.3, min_area_um2={GLOMERULUS: 400}),
+    quantize=True,
     requires=("tissue",),
     channels=sets.CHANNELS,
     outputs=(
@@ -157,9 +158,7 @@ def build(data: Path, out: Path) -> None:
     )
 
     sclerosis = Output(class_name=GLOBAL_SCLEROSIS, channels=("sclerosed",))
-    write_card(
-        first.folder, SEGMENTER_CARD.changed(outputs=(*CARD.outputs, sclerosis), quantize=True)
-    )
+    write_card(first.folder, SEGMENTER_CARD.changed(outputs=(*CARD.outputs, sclerosis)))
     first = Model.from_folder(first.folder)
     items["synthetic"] = list(synthetic_items(60))
     examples["synthetic"] = [sets.example("synthetic", i, CARD.mpp) for i in items["synthetic"]]

@@ -20,6 +20,7 @@ CARD = Card(
     description="Outlines each nucleus.",
     mpp=0.6,
     margin_px=16,
+    quantize=True,
     requires=("tissue",),
     network=Network(depth=3, decoder_channels=(48, 16, 16)),
     channels=("background", "nucleus", BORDER),
@@ -60,9 +61,9 @@ def build(data: Path, out: Path) -> None:
             ("nuclei/dsb2018", 5, DSB_MPP),
         )
     ]
-    kidneys = (SyntheticKidney.random(260, 260, seed=s, mpp=CARD.mpp, fill=True) for s in range(80))
+    kidneys = (SyntheticKidney.random(260, 260, seed=s, mpp=CARD.mpp, fill=True) for s in range(50))
     sources.append(Source([example(k.render(), k.instances(NUCLEUS)) for k in kidneys], 15, 0))
-    schedule = Schedule(steps=4500, patch_px=96, batch_size=16, learning_rate=3e-3)
+    schedule = Schedule(steps=3200, patch_px=96, batch_size=16, learning_rate=3e-3)
     train_segmenter(CARD, sources, schedule, out, report=show)
 
 

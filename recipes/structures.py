@@ -91,7 +91,7 @@ def unlabelled_images(data: Path) -> Iterator[np.ndarray]:
     """Tissue-rich squares of training images, in every stain."""
     rng, side = np.random.default_rng(0), CARD.tile_px
     for name, count in (
-        ("glomeruli/cgmh", 170),
+        ("glomeruli/cgmh", 100),
         ("structures/hubmap-microvessels", 40),
         ("structures/neptune", 50),
         ("glomeruli/hubmap2021", 20),
@@ -132,11 +132,11 @@ def build(data: Path, out: Path) -> None:
         )
         return partial(train_segmenter, CARD, sources, schedule, start=start, report=show)
 
-    first = stage(out / "stages/first", train(2600, 2e-3, load_model("glomeruli")))
+    first = stage(out / "stages/first", train(2500, 2e-3, load_model("glomeruli")))
     sources.append(
         Source([self_labelled(first, image) for image in unlabelled_images(data)], 35, 0)
     )
-    second = stage(out / "stages/second", train(2200, 1.2e-3, first))
+    second = stage(out / "stages/second", train(1500, 1.2e-3, first))
     finish(data, sources, second, out)
 
 

@@ -1,6 +1,7 @@
 """The entry point: it registers the commands and turns errors into messages."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -21,10 +22,21 @@ from napari_renal.cli.view import view
 from napari_renal.errors import RenalError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (view, demo, info, analyze, export, evaluate, patients, cortex, backends):
+command: Callable[..., None]
+for command in (view, demo, info, analyze):
     app.command()(command)
 app.command("import")(import_annotations)
-for command in (train, what_next, versions, training_set):
+for command in (
+    export,
+    patients,
+    cortex,
+    train,
+    evaluate,
+    what_next,
+    versions,
+    training_set,
+    backends,
+):
     app.command()(command)
 app.add_typer(phenotypes, name="phenotypes")
 app.add_typer(cohort, name="cohort")

@@ -65,7 +65,7 @@ def compare(card: Card, old: Evaluation, new: Evaluation) -> list[Row]:
     if new.namings:
         wrong = [sum(not right for *_, right in side.namings) for side in (old, new)]
         scores = [_known(side.balanced_accuracy()) for side in (old, new)]
-        rows.append(Row(LESION, len(new.namings), *wrong, "balanced accuracy", *scores))
+        rows.append(Row(LESION, len(new.namings), wrong[0], wrong[1], "balanced accuracy", *scores))
     return rows
 
 

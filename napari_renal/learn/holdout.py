@@ -146,7 +146,8 @@ def _judgeable(card: Card, image: LabelledImage) -> list[SlideObject]:
         item
         for item in image.objects
         if (
-            item.class_name in image.complete
+            item.class_name is not None
+            and item.class_name in image.complete
             and image.complete[item.class_name].intersects(item.geometry)
         )
         or item.lesion in card.lesions

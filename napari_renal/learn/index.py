@@ -238,7 +238,7 @@ def _labels(
     for value in present:
         for label in meaning(value):
             values_of[label].append(value)
-    objects = []
+    objects: list[SlideObject] = []
     for label, values in values_of.items():
         lookup = np.zeros(max(present) + 2, np.int32)
         lookup[values] = [v if name or meanings.is_instance(v) else -1 for v in values]

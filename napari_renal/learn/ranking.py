@@ -60,7 +60,8 @@ def rank_regions(
         known = ", ".join(model.card.classes)
         raise ModelError(f"The {model.name} model does not find {class_name}. Choose from {known}.")
     shortlist = _shortlist(candidate_fields(study, model, class_name), _SHORTLIST * count)
-    looked, looks, reviewed = [], [], []
+    looked: list[Suggestion] = []
+    looks, reviewed = [], []
     for store in study.stores():
         fields = [field for field in shortlist if field.slide == store.name]
         done = store.reviewed_regions(class_name)[-_REVIEWED_LOOKS:]

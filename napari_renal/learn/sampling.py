@@ -25,7 +25,7 @@ def patch_sampler(card: Card, sources: Sequence[Source], size_px: int) -> Sample
     bright = card.modality is Modality.BRIGHTFIELD
     sources = [source for source in sources if source.examples]
     source_odds = _odds([source.weight for source in sources])
-    area_odds = [_odds([np.count_nonzero(e.allowed) for e in s.examples]) for s in sources]
+    area_odds = [_odds([int(np.count_nonzero(e.allowed)) for e in s.examples]) for s in sources]
     focus_odds = [_odds([len(e.focus) for e in s.examples]) for s in sources]
 
     def sample(rng: np.random.Generator) -> Pair:
@@ -54,7 +54,7 @@ def crop_sampler(spec: Classifier, groups: Sequence[tuple[Sequence[Crop], float]
 
     def sample(rng: np.random.Generator) -> Pair:
         crops = groups[rng.choice(len(groups), p=odds)][0]
-        crop = crops[rng.integers(len(crops))]
+        crop = crops[int(rng.integers(len(crops)))]
         corner, far = np.reshape(crop.box, (2, 2))
         extent = (far - corner) * (1 + 2 * spec.margin) * np.exp(rng.normal(0, 0.1))
         extent *= np.exp(rng.normal(0, 0.05, 2))

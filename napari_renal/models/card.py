@@ -29,7 +29,7 @@ class Network(_Part):
 
     architecture: Literal["unet", "deeplabv3", "deeplabv3plus"] = "unet"
     encoder: Encoder = "tu-resnet18.a1_in1k"
-    depth: int = Field(4, ge=3, le=5)
+    depth: int = Field(default=4, ge=3, le=5)
     decoder_channels: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = (64, 32, 16, 16)
 
 
@@ -39,8 +39,8 @@ class Classifier(_Part):
     class_name: Name
     lesions: tuple[Name, ...] = Field(min_length=1, max_length=MAX_CHANNELS - 1)
     encoder: Encoder = "resnet18.a1_in1k"
-    depth: int = Field(4, ge=2, le=5)
-    size_px: int = Field(96, ge=32, le=512)
+    depth: int = Field(default=4, ge=2, le=5)
+    size_px: int = Field(default=96, ge=32, le=512)
     margin: Share = 0.1  # of the bounding box, on each side
     min_confidence: Share = 0.5
 
@@ -54,12 +54,14 @@ class Output(_Part):
 
     class_name: Name
     channels: tuple[Name, ...] = Field(min_length=1)
-    threshold: float = Field(0.5, gt=0, lt=1)
-    border_px: int = Field(0, ge=0, le=16)  # rim taught as border, and grown back afterwards
+    threshold: float = Field(default=0.5, gt=0, lt=1)
+    border_px: int = Field(
+        default=0, ge=0, le=16
+    )  # rim taught as border, and grown back afterwards
     fill_holes: bool = True
     split: bool = False  # part touching convex objects by watershed
-    min_area_um2: float = Field(0, ge=0)
-    max_size_px: int = Field(2048, ge=16, le=8192)
+    min_area_um2: float = Field(default=0, ge=0)
+    max_size_px: int = Field(default=2048, ge=16, le=8192)
     inside: Name | None = None
     outside: tuple[Name, ...] = ()
 
@@ -92,8 +94,8 @@ class Card(_Part):
     modality: Modality = Modality.BRIGHTFIELD
     mpp: float = Field(gt=0.001, le=100)
     mouse: Preset | None = None
-    tile_px: int = Field(384, ge=64, le=2048, multiple_of=32)
-    margin_px: int = Field(32, ge=0)
+    tile_px: int = Field(default=384, ge=64, le=2048, multiple_of=32)
+    margin_px: int = Field(default=32, ge=0)
     whole_slide: bool = False  # objects are as large as the slide, so a view is never enough
     quantize: bool = False  # run the segmenter in 8 bits on a CPU; for plain convolutions only
     requires: tuple[Name, ...] = ()

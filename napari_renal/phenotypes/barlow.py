@@ -32,11 +32,11 @@ def view_pairs(tiles: Sequence[np.ndarray], stain: StainTarget, view_px: int) ->
         side = round(len(tile) * rng.uniform(*_SHARE_OF_SIDE))
         top, left = rng.integers(len(tile) - side + 1, size=2)
         crop = cv2.resize(tile[top : top + side, left : left + side], (view_px, view_px))
-        turned = np.rot90(crop[:, :: rng.choice([-1, 1])], rng.integers(4))
+        turned = np.rot90(crop[:, :: rng.choice([-1, 1])], int(rng.integers(4)))
         return normalize_stain(vary_stain(np.ascontiguousarray(turned), rng), stain)
 
     def sample(rng: np.random.Generator) -> Pair:
-        tile = tiles[rng.integers(len(tiles))]
+        tile = tiles[int(rng.integers(len(tiles)))]
         return np.stack([view(tile, rng), view(tile, rng)]), np.zeros(())
 
     return sample

@@ -56,7 +56,8 @@ def read_galleries(
     turn = places.groupby(["cluster", "unit"]).cumcount()
     ordered = places.iloc[np.argsort(turn, kind="stable")].reset_index(drop=True)
     chosen = ordered[ordered["cluster"] >= 0].groupby("cluster").head(GALLERY_TILES)
-    pictures, study = {}, embedder.study
+    pictures: dict[int, np.ndarray] = {}
+    study = embedder.study
     for name, own in chosen.groupby("slide"):
         report(Progress("Galleries", len(pictures), len(chosen)))
         try:

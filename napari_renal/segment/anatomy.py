@@ -42,4 +42,4 @@ def keep_outside(instances: Sequence[Instance], others: Sequence[Geometry]) -> l
 
 def keep_on_tissue(instances: Sequence[Instance], tissue: Geometry) -> list[Instance]:
     middles = shapely.point_on_surface([instance.geometry for instance in instances])
-    return [instances[i] for i in np.flatnonzero(shapely.intersects(tissue, middles))]
+    return [instances[i] for i in np.flatnonzero(shapely.intersects(tissue, middles)).tolist()]

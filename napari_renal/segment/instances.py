@@ -5,6 +5,7 @@ any window that holds it. That is what makes seams invisible and a view agree wi
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -90,7 +91,7 @@ def _widened(window: Window, needed: Window, tile_step: int) -> Window:
 def _grow(labels: np.ndarray, extent: np.ndarray, steps: int) -> np.ndarray:
     """Grow seeds over their rims. A tie goes to the seed above, then to the left."""
     grown = labels.copy()
-    moves = [
+    moves: list[tuple[Any, Any]] = [
         (np.s_[1:], np.s_[:-1]),
         (np.s_[:, 1:], np.s_[:, :-1]),
         (np.s_[:-1], np.s_[1:]),
@@ -121,7 +122,7 @@ def _split(mask: np.ndarray, min_px: float) -> list[np.ndarray]:
     for level in np.arange(1, distance.max() * _NECK_RATIO):
         count, lobes = cv2.connectedComponents((distance > level).view(np.uint8))
         radius = max(level / _NECK_RATIO, least_radius)
-        deep = np.unique(lobes[distance >= radius]) if count > 2 else []
+        deep = np.unique(lobes[distance >= radius]).tolist() if count > 2 else []
         if len(deep) > 1:
             from skimage.segmentation import watershed
 

@@ -94,10 +94,12 @@ def _run_to_do(
         if complete:
             # An undo may have freed a place where predictions were kept out.
             positions = {run.settings.get(key, 0) for key in (_EDITS, _EDITS_AT_END)}
-            if not any(store.journal.freed_since(at, run.classes) for at in positions):
+            if any(store.journal.freed_since(at, run.classes) for at in positions):
+                break
+            # Tiles that could not be read are tried again: the fault may have been the network's.
+            if not store.runs.unreadable(run).intersects(area):
                 return None
-            break
-        if not run.finished and run.region.equals(area):
+        if run.region.equals(area):
             return run
     return store.runs.begin(
         model=model.name,

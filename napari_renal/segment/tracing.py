@@ -33,7 +33,7 @@ def trace(masks: Sequence[Placed], *, smooth: bool = True) -> np.ndarray:
         sheet = np.where(sheet > 0, np.maximum(blurred, 0.56), np.minimum(blurred, 0.44))
     generator = contourpy.contour_generator(z=sheet, fill_type="ChunkCombinedOffsetOffset")
     (points,), (ring_ends,), (polygon_ends,) = generator.filled(0.5001, 2)  # type: ignore[misc]
-    if points is None:
+    if points is None or ring_ends is None or polygon_ends is None:
         return outlines
     ring_ends, polygon_ends = ring_ends.astype(np.int64), polygon_ends.astype(np.int64)
     starts = ring_ends[polygon_ends]
@@ -47,7 +47,7 @@ def trace(masks: Sequence[Placed], *, smooth: bool = True) -> np.ndarray:
     )
     polygons = shapely.simplify(shapely.normalize(polygons), _SIMPLIFY_PX, preserve_topology=False)
     outlines[owner] = polygons
-    for index in np.flatnonzero(np.bincount(owner) > 1):
+    for index in np.flatnonzero(np.bincount(owner) > 1).tolist():
         outlines[index] = shapely.union_all(polygons[owner == index])
     return outlines
 

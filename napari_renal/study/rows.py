@@ -110,7 +110,9 @@ def select(
     for name in dict.fromkeys(classes or ()):
         if spatial:
             tier = _class_tier(name)
-            filters.append((" AND class1 >= ? AND class0 <= ? AND class_name IS ?", [tier, tier, name]))
+            filters.append(
+                (" AND class1 >= ? AND class0 <= ? AND class_name IS ?", [tier, tier, name])
+            )
         else:
             filters.append((" AND class_name IS ?", [name]))
     found: list[Any] = []

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from sqlite3 import Connection
 from typing import Any
 
 import shapely
@@ -107,6 +108,7 @@ class Runs:
             unchanged = set(stale) & set(admitted)
             rows.delete(sql, (item.id for item in stale if item not in unchanged))
             rows.insert(sql, [item for item in admitted if item not in unchanged])
+            _forget_unreadable(sql, run.model, area)
             sql.execute(
                 "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?)",
                 (run.number, key, area.wkb, None if unreadable is None else unreadable.wkb),
@@ -157,17 +159,20 @@ class Runs:
             lock.release()
 
     def saved_blocks(self, run: Run) -> set[str]:
+        """The blocks that need no second try."""
         with self._database.reading() as sql:
-            found = sql.execute("SELECT key FROM blocks WHERE run = ?", (run.number,))
+            found = sql.execute(
+                "SELECT key FROM blocks WHERE run = ? AND unreadable IS NULL", (run.number,)
+            )
             return {key for (key,) in found}
 
     def coverage(self, run: Run) -> Geometry:
         """Where the run has looked so far, tiles that could not be read included."""
         return run.region if run.finished else self._union("area", run)
 
-    def unreadable(self) -> Geometry:
-        """Where a run met corrupt tiles."""
-        return self._union("unreadable", None)
+    def unreadable(self, run: Run | None = None) -> Geometry:
+        """Where that run, or any, met corrupt tiles that its model has not read since."""
+        return self._union("unreadable", run)
 
     def _union(self, column: str, run: Run | None) -> Geometry:
         with self._database.reading() as sql:
@@ -176,3 +181,17 @@ class Runs:
                 (run.number if run else None,),
             ).fetchall()
         return shapely.union_all(shapely.from_wkb([blob for (blob,) in found]))
+
+
+def _forget_unreadable(sql: Connection, model: str, area: Geometry) -> None:
+    """A new look at an area settles what earlier ones could not read there."""
+    for row, blob in sql.execute(
+        "SELECT blocks.rowid, unreadable FROM blocks JOIN runs ON run = number "
+        "WHERE model = ? AND unreadable NOT NULL",
+        (model,),
+    ).fetchall():
+        rest = shapely.from_wkb(blob).difference(area)
+        sql.execute(
+            "UPDATE blocks SET unreadable = ? WHERE rowid = ?",
+            (rest.wkb if rest.area else None, row),
+        )

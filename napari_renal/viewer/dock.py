@@ -122,7 +122,7 @@ class WorkspaceDock(QWidget):
         if kind == QEvent.Type.ParentChange and self._window is None:
             if isinstance(watched.parent(), QMainWindow):
                 self._enter_window(watched.parent())
-        elif kind == QEvent.Type.Close and watched is self._window:
+        elif kind == QEvent.Type.Close and self._window is not None and watched is self._window:
             watched.closeEvent(event)  # the user may yet answer no to napari's question
             if event.isAccepted():
                 self._leave_window()

@@ -74,8 +74,8 @@ class Overlay(QObject):
         if not self._view.shows_the_plane:
             return
         shown = self._view.region
-        region = shown.padded(_MARGIN * min(shown.width, shown.height))
-        region = region.intersection(self._slide_region)
+        wanted = shown.padded(_MARGIN * min(shown.width, shown.height))
+        region = wanted.intersection(self._slide_region)
         if region is None:
             return
         ratio = QGuiApplication.primaryScreen().devicePixelRatio()

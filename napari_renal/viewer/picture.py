@@ -89,7 +89,9 @@ class Sheet:
             thickness = max(1, round(width * self.pixel_ratio) - 1)
             nudges = [(0, 0)] if thickness > 1 else _NUDGES[round(width * self.pixel_ratio) > 1]
             for nudge in nudges if len(paths) <= _FEW else [(0, 0)]:
-                moved = [path + np.int32(nudge) for path in paths] if any(nudge) else paths
+                moved = (
+                    [path + np.array(nudge, np.int32) for path in paths] if any(nudge) else paths
+                )
                 cv2.polylines(
                     self.pixels,
                     moved,

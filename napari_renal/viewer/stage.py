@@ -38,7 +38,7 @@ class Stage(QObject):
         self.session = session
         self.view = View(viewer, session.store.pixel_size)
         self.tools = Tools(session, options)
-        self.reviewer = Reviewer(session, options)
+        self.reviewer: Reviewer = Reviewer(session, options)
         self.overlay = Overlay(session, self.view, self.tools, options)
         self.assist = Assist(workspace, self)
         self._add_images()
@@ -170,7 +170,8 @@ class Stage(QObject):
             self.view.show(self.session.slide.bounds or self.session.slide.region)
             return
         options.class_name, options.order = place["class"], Order[place["order"]]
-        self.view.look_at(*place["centre"], place["step_px"])
+        x, y = place["centre"]
+        self.view.look_at(x, y, place["step_px"])
         self.session.select(place["selection"])
         self.reviewer.resume(place["current"], place["sweep"])
 

@@ -10,6 +10,8 @@ import shapely
 import tifffile
 
 from napari_renal import RenalError, Study, analyze, export_study, measure_study
+from napari_renal.errors import UnreadableRegionError
+from napari_renal.slides import Region, Slide
 from napari_renal.study import editing
 from tests.reliability import children
 from tests.reliability.children import hampered, limit_files, needs_linux, obey_permissions
@@ -128,6 +130,23 @@ def test_a_corrupt_tile_is_reported_and_left_out_of_the_denominator(slide, model
     assert {o.geometry for o in away[0]} == {o.geometry for o in away[1]}
     area_mm2 = measure_study(study).slides["tissue_area_mm2"].item()
     assert area_mm2 == pytest.approx((640 * 420 - 192**2) / 1e6)
+
+
+@pytest.mark.parametrize("region", [None, Region(150, 100, 300, 300)])
+def test_a_tile_that_reads_again_is_no_longer_left_out(slide, model, tmp_path, monkeypatch, region):
+    analyze(slide, tmp_path / "sound", models=model)
+    read = Slide.read
+
+    def flaky(self, wanted, size):
+        if wanted.intersection(Region(280, 220, 1, 1)):
+            raise UnreadableRegionError("The share did not answer.")
+        return read(self, wanted, size)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Slide, "read", flaky)
+        assert analyze(slide, tmp_path / "study", models=model)[0].notes
+    assert not analyze(slide, tmp_path / "study", models=model, region=region)[0].notes
+    assert toys.stored(tmp_path / "study") == toys.stored(tmp_path / "sound")
 
 
 @pytest.mark.parametrize("moved", ["study", "slide", "both"])
