@@ -5,24 +5,29 @@ With --split test, the figures are written into the model's card.
 
 import argparse
 import csv
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import shapely
+from shapely import Geometry
 
 from napari_renal.learn.evaluation import ALL_STAINS, Evaluation, predict, score
 from napari_renal.learn.gallery import write_evaluation
 from napari_renal.learn.index import read_index
 from napari_renal.learn.labelled import LabelledImage
+from napari_renal.measure import measure_study
 from napari_renal.models import Model, load_model
 from napari_renal.models.card import Figure
 from napari_renal.models.model import write_card
 from napari_renal.segment import RunOptions
+from napari_renal.study import Role, SlideObject, Study
 from napari_renal.study.classes import (
     ARTERY,
     FOOT_PROCESS,
+    FOOT_PROCESS_ROI,
     GLOBAL_SCLEROSIS,
     GLOMERULUS,
     NUCLEUS,
@@ -129,22 +134,76 @@ def figures(check: Check, result: Evaluation) -> list[Figure]:
     return found
 
 
+def slit_length_um(image: LabelledImage, objects: Sequence[SlideObject], roi: Geometry) -> float:
+    frame = [
+        SlideObject(roi, FOOT_PROCESS_ROI),
+        SlideObject(roi, SLIT_DIAPHRAGM, role=Role.REVIEWED_REGION),
+    ]
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        image.open() as slide,
+        (study := Study(scratch, create=True)).add(slide) as store,
+    ):
+        store.journal.apply("Outlines", after=[*objects, *frame])
+        return float(measure_study(study).slides["slit_length_um"].item())
+
+
+def slit_length_figures(result: Evaluation) -> list[Figure]:
+    (prediction,) = result.predictions
+    image = prediction.image
+    with image.open() as slide:
+        whole = shapely.box(*slide.region.bounds)
+    return [
+        Figure(
+            data=f"amap, {where}",
+            metric="Slit length, predicted over true",
+            value=round(
+                slit_length_um(image, prediction.objects, roi)
+                / slit_length_um(image, image.objects, roi),
+                3,
+            ),
+        )
+        for where, roi in (
+            ("labelled area", image.complete[SLIT_DIAPHRAGM]),
+            ("whole image", whole),
+        )
+    ]
+
+
+def left_out_figures(model: Model, stages: Path, data: Path) -> list[Figure]:
+    """Each mouse group, as predicted by the model that was trained without it."""
+    predictions = [
+        prediction
+        for fold in sorted(stages.glob("without-*"))
+        for prediction in run_check(
+            load_model(fold), MOUSE, data, {fold.name.removeprefix("without-")}
+        ).predictions
+    ]
+    return figures(MOUSE, score(model, predictions))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a model's name or folder")
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--split", choices=("validation", "test"), default="validation")
     parser.add_argument("--galleries", type=Path, help="a folder for the worst errors")
+    parser.add_argument("--stages", type=Path, help="the structures recipe's stages folder")
     args = parser.parse_args()
     model, measured = load_model(args.model), []
     for check in CHECKS[model.name]:
         if groups := groups_in(args.data, check.data, args.split):
             result = run_check(model, check, args.data, groups)
-            for figure in figures(check, result):
-                print(figure, flush=True)
-                measured.append(figure)
+            found = figures(check, result)
+            if SLIT_DIAPHRAGM in model.card.classes:
+                found += slit_length_figures(result)
+            print(*found, sep="\n", flush=True)
+            measured += found
             if args.galleries:
                 write_evaluation(model, result, result.table(), args.galleries / check.data)
+    if args.stages:
+        measured += left_out_figures(model, args.stages, args.data)
+        print(measured[-1])
     if args.split == "test":
         write_card(model.folder, model.card.changed(figures=measured))
 

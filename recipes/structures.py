@@ -118,7 +118,7 @@ def self_labelled(teacher: Model, image: np.ndarray) -> Example:
 
 def finish(data: Path, sources: list[Source], start: Model, out: Path, without: str = "") -> None:
     items = read_set(data, MOUSE, "train", "validation")
-    mouse = Source([sets.aachen(item) for item in items if item.row["group"] != without], 50, 0.2)
+    mouse = Source([sets.aachen(item) for item in items if item.row["group"] != without], 80, 0.2)
     schedule = Schedule(steps=250, learning_rate=4e-4, patch_px=128, seed=2)
     train_segmenter(CARD, [*sources, mouse], schedule, out, start=start, report=show)
 
@@ -138,6 +138,12 @@ def build(data: Path, out: Path) -> None:
     )
     second = stage(out / "stages/second", train(1500, 1.2e-3, first))
     finish(data, sources, second, out)
+    for group in sorted(
+        {item.row["group"] for item in read_set(data, MOUSE, "train", "validation")}
+    ):
+        stage(
+            out / f"stages/without-{group}", partial(finish, data, sources, second, without=group)
+        )
 
 
 if __name__ == "__main__":
