@@ -18,7 +18,7 @@ def test_the_loss_by_hand():
     assert barlow_loss(torch.stack([same, same], 1)) == pytest.approx(2 * 0.005, abs=1e-5)
 
 
-def test_training_lowers_the_loss_resumes_and_gives_128_outputs(cohort, tmp_path):
+def test_training_resumes_and_gives_128_outputs(cohort, tmp_path):
     out, steps = tmp_path / "encoder", []
     options = {"start": VERSION_1, "magnifications": [5], "max_tiles": 200, "epochs": 8}
 
@@ -34,6 +34,7 @@ def test_training_lowers_the_loss_resumes_and_gives_128_outputs(cohort, tmp_path
     assert all(step.done > 1 for step in steps if step.description == "Training")
     assert "held-out patients" in outputs.summary[1] and not list(out.glob("checkpoint*"))
     assert outputs.tables["losses"]["held_out_loss"].iloc[-1] < 100  # 128 without any agreement
+    assert phenotypes.load_encoder(out).digest != phenotypes.load_encoder(VERSION_1).digest
     embedder = Embedder(cohort.study, phenotypes.load_encoder(out), 5)
     assert embedder.tiles(cohort.study.slide_names[0]).embeddings.shape == (28, 128)
     with pytest.raises(ModelError, match="already holds"):

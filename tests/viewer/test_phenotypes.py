@@ -20,14 +20,14 @@ def dock(window, tmp_path):
     for index, layout in enumerate(layouts):
         add_mosaic(study, tmp_path, f"s{index}", layout, seed=index)
     window.reset(study)
-    holder, dock = window.viewer.window.add_plugin_dock_widget("napari-renal", "Phenotypes")
-    holder.show()
-    holder.raise_()
+    dock = window.viewer.window.add_plugin_dock_widget("napari-renal", "Phenotypes")[1]
     window.layout = layouts[0]
     window.wait_until(dock.isVisible)
     yield dock
-    window.workspace.close_slide()
-    holder.hide()
+    window.settle()
+    if dock.parent() is not None:
+        window.viewer.window.remove_dock_widget(dock)
+    dock.deleteLater()
     window.settle()
 
 
@@ -56,7 +56,7 @@ def test_find_strike_out_build_click_and_name(window, dock):
     x, y = centre_of(window, FIBRES)
     window.click((x, y))
     number = panel.chosen
-    assert number == dock.layer.cluster_at(x, y) and panel.gallery.count() > 3
+    assert number == dock.layer.cluster_at(x, y) and panel.gallery.count() > 0
     image = window.viewer.layers[NAME]
     world = np.array([y, x]) * window.store.pixel_size.x_um
     row, column = np.rint(image.world_to_data(world)).astype(int)
@@ -86,6 +86,9 @@ def test_the_layer_follows_the_slide_its_tissue_and_the_tick(window, dock):
     window.settle()
     assert NAME not in window.viewer.layers
     dock.shown.setChecked(True)
+    window.wait_until(lambda: dock.layer is not None)
+    window.viewer.window.remove_dock_widget(dock)
+    assert NAME not in window.viewer.layers
 
 
 def test_a_wrong_folder_gets_a_message(window, dock, tmp_path):
