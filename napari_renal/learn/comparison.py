@@ -81,7 +81,8 @@ def objection(rows: Sequence[Row], gained: Sequence[str] = ()) -> str | None:
     for row in kept:
         if row.more_errors > max(1, row.objects / 10):
             return f"It makes more errors in {row.label}: {row.cells[2]}."
-        if row.objects >= MIN_OBJECTS and row.gain < -_CLASS_LOSS:
+        # Among few objects, a single one moves Dice by more than the fixed allowance.
+        if row.objects >= MIN_OBJECTS and row.gain < -max(_CLASS_LOSS, 0.5 / row.objects):
             return f"Its {row.metric} for {row.label} is lower: {row.cells[3]}."
     if (extra := sum(row.more_errors for row in kept)) > 0:
         return f"It makes {extra} more error{'s' * (extra > 1)} in all."

@@ -163,7 +163,7 @@ def test_a_class_of_the_users_own_can_be_learned(study, start):
             casts = [SlideObject(square, "Cast") for square in squares]
             store.journal.apply("Draw", after=[*casts, discs.reviewed_region(store, "Cast")])
     version = train_on_study(
-        study, start, Request(learning_rate=RATE, steps=100, new_classes=("Cast",))
+        study, start, Request(learning_rate=RATE, steps=220, new_classes=("Cast",))
     )
     assert version.outcome.objection is None
     found = predict(load_model("discs", study), discs.labelled(50, decoys=0.5)).objects
