@@ -24,7 +24,9 @@ from recipes.glomerulus_data import BACKGROUND, EITHER, OPEN, SCLEROSED
 from recipes.public import Item, read_set
 from recipes.running import arguments, show, stage
 
-CLASSIFIER = Classifier(class_name=GLOMERULUS, lesions=(NO_LESION, GLOBAL_SCLEROSIS))
+CLASSIFIER = Classifier(
+    class_name=GLOMERULUS, lesions=(NO_LESION, GLOBAL_SCLEROSIS), min_confidence=0.6
+)
 CARD = Card(
     name="glomeruli",
     title="Glomeruli",
