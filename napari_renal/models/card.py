@@ -8,7 +8,6 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from napari_renal.slides import Modality
 
-FORMAT_VERSION = 1
 MAX_CHANNELS = 32  # training holds a pixel's permitted channels in one 32-bit mask
 BORDER = "border"
 NOT_AN_OBJECT = "Not an object"

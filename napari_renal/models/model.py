@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from napari_renal.errors import ModelError
 from napari_renal.files import write_text
-from napari_renal.models.card import FORMAT_VERSION, Card
+from napari_renal.models.card import Card
+from napari_renal.models.documents import read_document
 
 CARD = "card.json"
 SEGMENTER = "weights.safetensors"
 CLASSIFIER = "classifier.safetensors"
-MAX_CARD_BYTES = 1 << 20
 MAX_WEIGHT_BYTES = 1 << 30
 _PROSE = {"title", "description", "training", "data", "figures", "limitations", "mask_values"}
 
@@ -29,7 +26,7 @@ class Model:
 
     @classmethod
     def from_folder(cls, folder: Path) -> Model:
-        model = cls(folder.resolve(), _read_card(folder / CARD))
+        model = cls(folder.resolve(), read_document(folder / CARD, Card, "a model"))
         for path in model.weight_files:
             if not path.is_file():
                 raise ModelError(f"The model in {folder} lacks {path.name}. Copy the whole folder.")
@@ -58,28 +55,3 @@ class Model:
 
 def write_card(folder: Path, card: Card) -> None:
     write_text(folder / CARD, card.model_dump_json(indent=2) + "\n")
-
-
-def _read_card(path: Path) -> Card:
-    if not path.is_file():
-        raise ModelError(f"{path} is missing. A model's folder holds {CARD} and {SEGMENTER}.")
-    try:
-        if path.stat().st_size > MAX_CARD_BYTES:
-            raise ModelError(f"{path} is over the 1 MB limit for a model card.")
-        fields = json.loads(path.read_bytes())
-        json.dumps(fields, ensure_ascii=False).encode()  # refuses half of an escaped character
-    except (OSError, ValueError, RecursionError) as error:
-        raise ModelError(
-            f"Cannot read {path}: {error}. A model's folder holds {CARD} and {SEGMENTER}."
-        ) from error
-    version = fields.get("format") if isinstance(fields, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ModelError(f"{path} is from a newer napari-renal. Upgrade to use this model.")
-    try:
-        return Card.model_validate(fields)
-    except ValidationError as error:
-        faults = "; ".join(
-            f"{'.'.join(map(str, fault['loc'])) or 'card'}: {fault['msg']}"
-            for fault in error.errors()[:5]
-        )
-        raise ModelError(f"{path} is not a valid model card. Correct {faults}.") from error

@@ -19,7 +19,7 @@ from safetensors.numpy import load_file, save
 
 from napari_renal.errors import DataError, ModelError
 from napari_renal.files import atomic_file, write_text
-from napari_renal.phenotypes.documents import read_document
+from napari_renal.models.documents import read_document
 from napari_renal.phenotypes.embedding import SlideTiles, remembered
 from napari_renal.phenotypes.encoder import WEIGHTS, Encoder
 from napari_renal.phenotypes.graph import MAX_NEIGHBOURS, majority, nearest

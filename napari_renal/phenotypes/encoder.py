@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from napari_renal.errors import ModelError
 from napari_renal.files import atomic_file, cache_folder, write_text
 from napari_renal.models.card import TrainingSet
-from napari_renal.phenotypes.documents import read_document
+from napari_renal.models.documents import read_document
 from napari_renal.phenotypes.stain import StainTarget
 
 CARD, WEIGHTS = "encoder.json", "encoder.safetensors"

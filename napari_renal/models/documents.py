@@ -1,4 +1,4 @@
-"""Reading the versioned JSON files of an encoder or an atlas."""
+"""Reading the versioned JSON files of a model, an encoder or an atlas."""
 
 import json
 from pathlib import Path
@@ -20,6 +20,7 @@ def read_document(path: Path, kind: type[Document], what: str) -> Document:
         if path.stat().st_size > MAX_BYTES:
             raise ModelError(f"{path} is over the 1 MB limit. Copy the folder again.")
         fields = json.loads(path.read_bytes())
+        json.dumps(fields, ensure_ascii=False).encode()  # refuses half of an escaped character
     except (OSError, ValueError, RecursionError) as error:
         raise ModelError(f"Cannot read {path}: {error}. Copy the folder again.") from error
     version = fields.get("format") if isinstance(fields, dict) else None
