@@ -136,8 +136,8 @@ def show_outcome(outcome: "Outcome") -> None:
     import pandas as pd
 
     typer.echo(
-        f"Trained on {outcome.training_slides} images. Old → new on "
-        f"{outcome.validation_slides} that were set aside:"
+        f"Images: {outcome.training_slides} for training, {outcome.validation_slides} for "
+        "validation. Old → new on validation:"
     )
     cells = [(*row.cells, row.metric) for row in outcome.rows]
     table = pd.DataFrame(cells, columns=["", "objects", "errors", "score", "metric"])

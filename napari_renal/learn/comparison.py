@@ -84,6 +84,8 @@ def objection(rows: Sequence[Row], gained: Sequence[str] = ()) -> str | None:
         # Among few objects, a single one moves Dice by more than the fixed allowance.
         if row.objects >= MIN_OBJECTS and row.gain < -max(_CLASS_LOSS, 0.5 / row.objects):
             return f"Its {row.metric} for {row.label} is lower: {row.cells[3]}."
+    # Where only one lesion was named, giving it to every object would seem to mend errors.
+    kept = [r for r in kept if r.label != LESION or r.old_score is not None or r.more_errors > 0]
     if (extra := sum(row.more_errors for row in kept)) > 0:
         return f"It makes {extra} more error{'s' * (extra > 1)} in all."
     gains = [row.gain for row in kept if row.objects and row.old_score is not None]

@@ -15,6 +15,7 @@ def row(errors, dice, label="Tubule", objects=100):
         ([row((30, 12), (0.7, 0.9)), row((1, 2), (0.8, 0.79), "Artery", 5)], None),
         ([row((14, 10), (0.7, 0.66), objects=7)], None),
         ([row((14, 10), (0.7, 0.66))], "Dice for Tubule is lower"),
+        ([row((4, 5), (0.8, 0.8)), row((2, 0), (None, None), "Lesion class", 4)], "1 more error"),
         ([row((30, 31), (0.7, 0.7))], "1 more error in all"),
         ([row((30, 30), (0.7, 0.68))], "mends no error"),
         ([row((150, 100), (0.5, 0.0))], "Dice for Tubule is lower"),

@@ -121,7 +121,7 @@ def test_an_exported_set_trains_a_model(trained, start, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run("training-set", "discs", "--study", trained.folder, "--out", "set")
     output = run("train", start.folder, "--data", "set/index.csv", "--steps", 3)
-    assert "Trained on 3 images" in output
+    assert "3 for training, 1 for validation" in output
     assert load_model("discs-tuned").card.parent == start.digest
     with pytest.raises(RenalError, match="not empty"):
         run("train", start.folder, "--data", "set/index.csv", "--out", "discs-tuned")
