@@ -57,6 +57,7 @@ class Output(_Part):
     border_px: int = Field(
         default=0, ge=0, le=16
     )  # rim taught as border, and grown back afterwards
+    core_threshold: float = Field(default=0.5, gt=0, lt=1)  # for what lies within that rim
     fill_holes: bool = True
     split: bool = False  # part touching convex objects by watershed
     min_area_um2: float = Field(default=0, ge=0)

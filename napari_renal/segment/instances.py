@@ -31,12 +31,13 @@ def find_instances(probabilities: Probabilities, output: Output, core: Window) -
     """The objects of one class that may meet `core`, each whole."""
     grid = probabilities.grid
     planes = [probabilities.card.outputs.index(output), -1]
-    reach = output.border_px + 2 if output.border_px else 0
+    reach = 3 * output.border_px
+    threshold = output.core_threshold if reach else output.threshold
     margin, near = 2 * reach + 2, core.padded(reach + 1)
     window = near.padded(margin).clipped(grid.whole)
     while True:
         probability, border = probabilities.read(window, planes)
-        seeds = (probability > 255 * output.threshold).view(np.uint8)
+        seeds = (probability > 255 * threshold).view(np.uint8)
         if output.border_px > 1:  # a speck within a wide rim would take a bite from its neighbour
             seeds = cv2.morphologyEx(seeds, cv2.MORPH_OPEN, _CROSS)
         _, labels, stats, _ = cv2.connectedComponentsWithStats(seeds, connectivity=4)
@@ -52,7 +53,7 @@ def find_instances(probabilities: Probabilities, output: Output, core: Window) -
         window = wider
     if reach:
         probability = cv2.add(probability, border)
-        labels = _grow(labels, probability > 255 * min(output.threshold, 0.5), reach)
+        labels = _grow(labels, probability > 255 * output.threshold, reach)
     min_px = output.min_area_um2 / grid.mpp**2
     masks, confidences, islands = [], [], set[int]()
     chosen = chosen[np.argsort(stats[chosen, 1])]  # a ring comes before the islands in its hole

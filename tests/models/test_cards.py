@@ -83,7 +83,7 @@ def test_missing_and_oversized_files_are_named(folder):
     with pytest.raises(ModelError, match=f"lacks {SEGMENTER}"):
         load_model(folder)
     (folder / CARD).unlink()
-    with pytest.raises(ModelError, match="is missing"):
+    with pytest.raises(ModelError, match="it has no"):
         load_model(folder)
 
 
