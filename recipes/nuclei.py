@@ -26,7 +26,13 @@ CARD = Card(
     channels=("background", "nucleus", BORDER),
     outputs=(
         Output(
-            class_name=NUCLEUS, channels=("nucleus",), border_px=1, min_area_um2=6, max_size_px=128
+            class_name=NUCLEUS,
+            channels=("nucleus",),
+            border_px=1,
+            threshold=0.55,
+            core_threshold=0.62,
+            min_area_um2=8,
+            max_size_px=128,
         ),
     ),
     mask_values={"*": NUCLEUS},
