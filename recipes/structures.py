@@ -44,6 +44,7 @@ CARD = Card(
             class_name=TUBULE,
             channels=("tubule",),
             border_px=sets.RIM_PX,
+            core_threshold=0.75,
             min_area_um2=150,
             outside=(GLOMERULUS, ARTERY),
         ),
@@ -56,6 +57,17 @@ CARD = Card(
             inside=TISSUE,
             outside=(GLOMERULUS, ARTERY, TUBULE),
         ),
+    ),
+    training="It starts from the glomeruli model and learns from partial public labels, synthetic "
+    "tissue, its own confident predictions, and 162 model-labelled windows. In those, a "
+    "vision-language model drew arteries, lumina, veins and interstitium, and prompted SAM 2.1 "
+    "for most tubules. No pathologist has reviewed them.",
+    limitations=(
+        "Back-to-back tubules fuse where no basement membrane shows, above all in H&E. Tubular "
+        "counts, sizes and distances need review; the tubular area suffers less.",
+        "Small arterioles are missed, and fibrous bands can be called arteries.",
+        "Lumina, veins and tears rest almost wholly on model-labelled and synthetic outlines.",
+        "The mouse preset rests on eight patches.",
     ),
     data=credits(
         *("neptune", "aachen-mouse", "cgmh", "hubmap-microvessels", "hubmap2021", "he2024"),
