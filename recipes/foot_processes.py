@@ -24,7 +24,9 @@ CARD = Card(
     mpp=NEPHRIN_MPP,
     channels=("background", "foot process", "slit"),
     outputs=(
-        Output(class_name=FOOT_PROCESS, channels=("foot process",), min_area_um2=0.013),
+        Output(
+            class_name=FOOT_PROCESS, channels=("foot process",), threshold=0.7, min_area_um2=0.013
+        ),
         Output(
             class_name=SLIT_DIAPHRAGM,
             channels=("slit",),

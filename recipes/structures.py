@@ -65,9 +65,9 @@ CARD = Card(
     limitations=(
         "Back-to-back tubules fuse where no basement membrane shows, above all in H&E. Tubular "
         "counts, sizes and distances need review; the tubular area suffers less.",
-        "Small arterioles are missed, and fibrous bands can be called arteries.",
+        "Arterioles are often missed or called tubules, and fibrous bands can be called arteries.",
         "Lumina, veins and tears rest almost wholly on model-labelled and synthetic outlines.",
-        "The mouse preset rests on eight patches.",
+        "The mouse preset rests on eight patches, all used in training, so it is untested.",
     ),
     data=credits(
         *("neptune", "aachen-mouse", "cgmh", "hubmap-microvessels", "hubmap2021", "he2024"),

@@ -89,7 +89,7 @@ def check_slide(job: Job, path: Path, report: Report) -> SlideResult:
 def analyze_slide(job: Job, path: Path, report: Report) -> SlideResult:
     study = Study(job.study)
     with open_slide(path, mpp=job.mpp) as slide, study.add(slide) as store:
-        models, runs_before = job.models_for(slide, study), store.runs.all()
+        models, revision_before = job.models_for(slide, study), store.revision
         while True:
             try:
                 for step in run_models(
@@ -101,7 +101,7 @@ def analyze_slide(job: Job, path: Path, report: Report) -> SlideResult:
                 report(path, Progress(WAITING, 0, 1))
                 time.sleep(1)
         notes = [*slide.notes, *_doubts(store, slide.file_pixel_size)]
-        if store.runs.all() == runs_before:
+        if store.revision == revision_before:
             notes.append("Already analysed; nothing was run.")
         return SlideResult(path, store.name, _counts(store), notes=tuple(notes))
 
