@@ -37,7 +37,11 @@ CARD = Card(
     outputs=(
         Output(class_name=TUFT, channels=("tuft",), min_area_um2=341, inside=GLOMERULUS),
         Output(
-            class_name=ARTERY, channels=("wall", "lumen"), min_area_um2=400, outside=(GLOMERULUS,)
+            class_name=ARTERY,
+            channels=("wall", "lumen"),
+            min_area_um2=400,
+            inside=TISSUE,
+            outside=(GLOMERULUS,),
         ),
         Output(class_name=LUMEN, channels=("lumen",), min_area_um2=15, inside=ARTERY),
         Output(
@@ -46,6 +50,7 @@ CARD = Card(
             border_px=sets.RIM_PX,
             core_threshold=0.75,
             min_area_um2=150,
+            inside=TISSUE,
             outside=(GLOMERULUS, ARTERY),
         ),
         Output(

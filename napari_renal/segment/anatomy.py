@@ -11,6 +11,11 @@ from napari_renal.segment.instances import Instance
 from napari_renal.study import polygonal
 
 
+def without_holes(geometry: Geometry) -> Geometry:
+    parts = shapely.get_parts(geometry)
+    return shapely.union_all([shapely.Polygon(part.exterior) for part in parts if part.area > 0])
+
+
 def keep_inside(instances: Sequence[Instance], holders: Sequence[Geometry]) -> list[Instance]:
     """Trim instances to the holders. One that lies across two holders becomes two."""
     if not instances or not holders:

@@ -9,7 +9,7 @@ from shapely import Geometry
 
 from napari_renal.models import Model
 from napari_renal.models.card import Output
-from napari_renal.segment.anatomy import keep_inside, keep_on_tissue, keep_outside
+from napari_renal.segment.anatomy import keep_inside, keep_on_tissue, keep_outside, without_holes
 from napari_renal.segment.classify import classify
 from napari_renal.segment.grid import Window
 from napari_renal.segment.instances import Instance, find_instances
@@ -75,7 +75,10 @@ class Detector:
         if self._tissue is not None:
             instances = keep_on_tissue(instances, self._tissue)
         if output.inside:
-            instances = keep_inside(instances, self._outlines(output.inside, instances))
+            holders = self._outlines(output.inside, instances)
+            if output.fill_holes:  # a wide lumen is a hole in the tissue, but part of its artery
+                holders = [without_holes(holder) for holder in holders]
+            instances = keep_inside(instances, holders)
         for class_name in output.outside:
             instances = keep_outside(instances, self._outlines(class_name, instances))
         return instances

@@ -10,6 +10,7 @@ from shapely import Geometry
 
 from napari_renal.models import Model
 from napari_renal.models.devices import choose_device
+from napari_renal.segment.anatomy import without_holes
 from napari_renal.segment.detection import Detector
 from napari_renal.segment.grid import Window
 from napari_renal.segment.options import Progress, RunOptions
@@ -155,8 +156,7 @@ def _run(
 
 def _tissue(store: SlideStore) -> Geometry:
     """Tissue as the study has it now, with holes filled, since a large lumen is a hole."""
-    parts = shapely.get_parts([item.geometry for item in store.objects(classes=[TISSUE])])
-    filled = shapely.union_all([shapely.Polygon(part.exterior) for part in parts if part.area > 0])
+    filled = shapely.union_all([without_holes(o.geometry) for o in store.objects(classes=[TISSUE])])
     return filled.buffer(_TISSUE_MARGIN_UM / store.require_pixel_size().mean_um, quad_segs=2)
 
 

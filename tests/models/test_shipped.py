@@ -7,6 +7,7 @@ import shapely
 from napari_renal import Study, available_models, load_model
 from napari_renal.models import SHIPPED
 from napari_renal.samples import NEPHRIN_MPP, SyntheticKidney, synthetic_nephrin
+from napari_renal.segment.anatomy import without_holes
 from napari_renal.segment.compiler import compile_model
 from napari_renal.segment.predictors import graph_path
 from napari_renal.slides import ArraySlide
@@ -59,6 +60,14 @@ def test_a_view_gives_the_very_objects_of_the_full_run(biopsy, tmp_path):
     expected = [item for item in found if item.geometry.intersects(view)]
     seen = found_by(["tissue", "glomeruli"], slide, tmp_path, view)
     assert toys.by_id(o for o in seen if o.geometry.intersects(view)) == toys.by_id(expected)
+
+
+def test_no_structure_reaches_onto_the_glass(biopsy, tmp_path):
+    found = found_by(["tissue", "glomeruli", "structures"], biopsy[1], tmp_path)
+    tissue = without_holes(shapely.union_all(outlines(found, "Tissue")))
+    structures = outlines(found, "Tubule") + outlines(found, "Artery")
+    assert len(structures) > 100
+    assert shapely.area(shapely.difference(structures, tissue)).max() < 1e-3
 
 
 @pytest.mark.parametrize(("name", "class_name"), [("structures", "Tubule"), ("nuclei", "Nucleus")])
