@@ -49,10 +49,10 @@ def trained(start, tmp_path_factory):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train_on_study(study, start, Request(learning_rate=RATE, steps=100), interrupt)
+        train_on_study(study, start, Request(learning_rate=RATE, steps=220), interrupt)
     assert has_unfinished(study, "discs") and not versions.versions(study, "discs")
     shutil.copytree(study.folder / "models", study.folder.parent / "interrupted")
-    train_on_study(study, start, Request(learning_rate=RATE, steps=100))
+    train_on_study(study, start, Request(learning_rate=RATE, steps=220))
     return study
 
 
