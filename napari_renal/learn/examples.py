@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from napari_renal.models import Card
-
 UNLABELLED = 0
 
 
@@ -43,10 +41,6 @@ class Crop:
 
 def bits(names: Sequence[str], *chosen: str) -> int:
     return sum(1 << names.index(name) for name in set(chosen))
-
-
-def all_but(card: Card, *excluded: str) -> int:
-    return bits(card.channels, *(set(card.channels) - set(excluded)))
 
 
 def resize_image(image: np.ndarray, factor: float) -> np.ndarray:
