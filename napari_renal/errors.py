@@ -53,6 +53,20 @@ def import_extra(module: str, *, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise RenalError(
-            f"This needs the '{extra}' extra ({error}). "
-            f'In the napari-renal folder, run: pip install ".[{extra}]"'
+            f"This needs the '{extra}' extra ({error}). {install_advice(extra)}"
         ) from error
+
+
+def install_advice(extra: str) -> str:
+    """Both lines work without a package index that has napari-renal."""
+    from importlib.metadata import requires
+
+    from packaging.requirements import Requirement
+
+    advice = f'In the napari-renal folder, run: pip install ".[{extra}]"'
+    names = " ".join(
+        f'"{str(requirement).partition(";")[0]}"'
+        for requirement in map(Requirement, requires("napari-renal") or ())
+        if requirement.marker and requirement.marker.evaluate({"extra": extra})
+    )
+    return f"{advice}\nWithout that folder, run: pip install {names}" if names else advice

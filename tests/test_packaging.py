@@ -1,17 +1,42 @@
-"""A wheel holds the package's data as well as its code."""
+"""What an installation gets, and what it is told about the extras that it lacks."""
 
 import configparser
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
+import pytest
+
+from napari_renal.errors import RenalError, import_extra
+
 ROOT = Path(__file__).parents[1]
+BUILD = "from setuptools import build_meta; build_meta.build_wheel('dist')"
 
 
-def test_every_data_file_is_declared():
+def test_the_wheel_holds_every_file_of_the_package_and_nothing_else(tmp_path):
+    source = tmp_path / "napari_renal"
+    shutil.copytree(ROOT / "napari_renal", source, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, tmp_path)
+    files = {path.relative_to(tmp_path).as_posix() for path in source.rglob("*") if path.is_file()}
+    built = subprocess.run([sys.executable, "-c", BUILD], cwd=tmp_path, capture_output=True)
+    assert built.returncode == 0 and b"Warning" not in built.stderr, built.stderr.decode()
+    with zipfile.ZipFile(next((tmp_path / "dist").iterdir())) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == files
+
+
+def test_every_extra_that_the_code_names_exists():
     config = configparser.ConfigParser()
     config.read(ROOT / "setup.cfg", encoding="utf-8")
-    patterns = [*config["options.package_data"]["*"].split(), "*.py"]
-    source = ROOT / "napari_renal"
-    packages = [marker.parent for marker in source.rglob("__init__.py")]
-    declared = {file for package in packages for each in patterns for file in package.glob(each)}
-    files = {file for file in source.rglob("*.*") if "__pycache__" not in file.parts}
-    assert files - declared == set()
+    code = "".join(path.read_text("utf-8") for path in (ROOT / "napari_renal").rglob("*.py"))
+    named = set(re.findall(r'import_extra\([^)]*extra="(\w+)"', code))
+    assert {"assist", "cohort", "microscopy"} <= named <= set(config["options.extras_require"])
+
+
+def test_a_missing_extra_can_be_installed_with_or_without_the_source():
+    with pytest.raises(RenalError) as refusal:
+        import_extra("napari_renal.absent", extra="all")
+    assert re.findall(r"pip install (.*)", str(refusal.value)) == ['".[all]"', '"napari[pyqt6]"']

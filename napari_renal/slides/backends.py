@@ -6,6 +6,8 @@ import importlib
 from dataclasses import dataclass
 from importlib import metadata
 
+from napari_renal.errors import install_advice
+
 # Module, distribution, formats, and the extra that brings it.
 _BACKENDS = (
     ("tifffile", "tifffile", "SVS, TIFF, OME-TIFF, ImageJ", None),
@@ -35,9 +37,10 @@ def check_backends() -> list[Backend]:
             module = importlib.import_module(module_name)
             version = metadata.version(name)
         except (ImportError, OSError) as error:
-            target = f".[{extra}]" if extra else "."
-            problem = f'{error}. In the napari-renal folder, run: pip install "{target}"'
-            backends.append(Backend(name, formats, None, problem))
+            remedy = (
+                install_advice(extra) if extra else f"Run: pip install --force-reinstall {name}"
+            )
+            backends.append(Backend(name, formats, None, f"{error}. {remedy}"))
         else:
             if native := getattr(module, "__library_version__", None):
                 version += f" (library {native})"
