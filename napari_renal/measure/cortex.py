@@ -76,7 +76,9 @@ def estimate_cortex_radius(study: Study) -> CortexRadius:
 def find_cortex(survey: Survey, radius: CortexRadius | None) -> Cortex:
     drawn = survey.area_of(CORTEX)
     if not drawn.is_empty:
-        area = polygonal(drawn.intersection(survey.extent))
+        # With all its tissue excluded, a slide's extent is the glass.
+        outlined = survey.has_area[survey.rows(TISSUE)].any()
+        area = polygonal(drawn.intersection(survey.tissue if outlined else survey.extent))
         if area.is_empty:
             return _withheld("the drawn cortex holds no usable tissue")
         return Cortex(area, "drawn")

@@ -11,7 +11,7 @@ import shapely
 from napari_renal.measure.columns import IGAN, Column
 from napari_renal.measure.figures import Figure, ratio, slug, statistics, total
 from napari_renal.measure.survey import Survey
-from napari_renal.study import SlideObject
+from napari_renal.study import Review, SlideObject
 from napari_renal.study.classes import GLOBAL_SCLEROSIS, GLOMERULUS, LESIONS, NO_LESION
 
 # People class the striking glomeruli first, so the share among a few says nothing of the rest.
@@ -30,7 +30,7 @@ MEAN_FEATURES = {
 
 def judged_by_person(item: SlideObject) -> bool:
     """Setting or accepting a lesion class clears the model's confidence; a stroke does not."""
-    return item.lesion_confidence is None and not item.is_prediction
+    return item.lesion_confidence is None and item.review is not Review.UNREVIEWED
 
 
 def lesion_figures(survey: Survey, table: pd.DataFrame) -> Iterator[Figure]:

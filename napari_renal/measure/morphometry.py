@@ -120,7 +120,7 @@ def _glomerulus_figures(survey: Survey, table: pd.DataFrame) -> Iterator[Figure]
         Column("glomerulus_no_tuft_percent", "%", "Share of whole glomeruli with no tuft", FLASH),
         whole["tuft_fraction"].isna().sum(),
         len(whole),
-        unknown or survey.why_incomplete(TUFT),
+        unknown or survey.why_incomplete(TUFT) or survey.why_no_area(TUFT),
         NO_GLOMERULI,
     )
     yield ratio(

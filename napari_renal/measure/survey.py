@@ -10,14 +10,16 @@ import numpy as np
 import shapely
 from shapely import Geometry
 
-from napari_renal.measure.coverage import assessed_areas
 from napari_renal.measure.rings import has_area
 from napari_renal.measure.scan import Cover, Scan
 from napari_renal.study import SlideStore, polygonal
-from napari_renal.study.classes import TISSUE
+from napari_renal.study.classes import CORTEX, FOOT_PROCESS_ROI, SLIT_DIAPHRAGM, TISSUE
 
 # A rim of tissue that a later correction added does not make a whole-slide run a partial one.
 WHOLE = 0.99
+
+# Ground, not things: it loses the part that is excluded, where an object goes or stays whole.
+GROUND = (TISSUE, CORTEX, FOOT_PROCESS_ROI, SLIT_DIAPHRAGM)
 
 NO_PIXEL_SIZE = "the slide has no pixel size; enter one on the Slides page or with --mpp"
 
@@ -32,7 +34,8 @@ class Survey:
         self.reviewed_regions = store.reviewed_regions()
         self.unreadable = store.runs.unreadable()
         self._modelled = {name for run in self.runs for name in run.classes}
-        self._assessed = assessed_areas(store)
+        reviewed = {region.class_name for region in self.reviewed_regions}
+        self._assessed = {name: store.assessed(name) for name in self._modelled | reviewed if name}
         self.image = shapely.box(*(self.record.bounds or store.region).bounds)
 
         self.objects = store.objects(classes=classes)
@@ -49,7 +52,7 @@ class Survey:
         pieces = self.rows(TISSUE)
         self.excluded_area = self._union(pieces[self.excluded[pieces]])
         on_excluded = self.within(self.excluded_area)
-        on_excluded[pieces] = False
+        on_excluded[self.rows(*GROUND)] = False
         self.excluded |= on_excluded
 
     @property
@@ -124,6 +127,8 @@ class Survey:
 
         Outlines that were only drawn or imported do stand, as a figure about those outlines.
         """
+        if reason := self._why_uncountable(class_name):
+            return reason
         share = self.assessed_share(class_name)
         if share >= WHOLE:
             return None
@@ -139,7 +144,7 @@ class Survey:
     def why_incomplete(self, class_name: str, area: Geometry | None = None) -> str | None:
         """Why some objects of the class may be missing from the area (by default, the slide)."""
         if self.assessed_share(class_name, area) >= WHOLE:
-            return None
+            return self._why_uncountable(class_name)
         return self.why_unknown(class_name) or (
             f"nothing shows that every {class_name} is outlined; run a model, or mark the tissue "
             f"reviewed for {class_name}"
@@ -171,6 +176,17 @@ class Survey:
         An uncalibrated slide has its own ratio, but next to no weight beside a calibrated one.
         """
         return area_px * (self.pixel_size.area_um2 if self.pixel_size else 1e-12)
+
+    def _why_uncountable(self, class_name: str) -> str | None:
+        """QuPath's counting tool puts every click into one object."""
+        rows = self.counted(class_name)
+        marks = self.geometries[rows[~self.has_area[rows]]]
+        if (shapely.get_num_geometries(marks[shapely.get_dimensions(marks) == 0]) > 1).any():
+            return (
+                f"an object of the class {class_name} is a set of several points, which would "
+                "count as one; make each point an object, or delete the set"
+            )
+        return None
 
     def _union(self, rows: np.ndarray) -> Geometry:
         return shapely.union_all([shapely.Polygon(), *self.geometries[rows[self.has_area[rows]]]])

@@ -10,6 +10,7 @@ import pandas as pd
 
 from napari_renal.measure.injury import FIBROSIS, INFILTRATION
 from napari_renal.measure.slide import SlideMeasurements
+from napari_renal.measure.survey import WHOLE
 from napari_renal.slides import Modality
 
 
@@ -113,7 +114,7 @@ def cautions(measured: SlideMeasurements) -> list[str]:
     partial = [
         name
         for name in sorted(survey.class_names)
-        if survey.why_unknown(name) and survey.assessed_share(name) > 0
+        if survey.why_unknown(name) and 0 < survey.assessed_share(name) < WHOLE
     ]
     if partial:
         found.append(

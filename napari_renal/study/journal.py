@@ -10,6 +10,8 @@ import shapely
 from napari_renal.errors import StaleEditError, StudyError
 from napari_renal.slides.geometry import Region
 from napari_renal.study import rows
+from napari_renal.study.classes import TISSUE
+from napari_renal.study.coverage import remember_tissue
 from napari_renal.study.database import Database, now
 from napari_renal.study.objects import SlideObject
 from napari_renal.study.precedence import displaced
@@ -172,6 +174,8 @@ def _author() -> str:
 
 
 def _swap(sql: Connection, old: Sequence[SlideObject], new: Sequence[SlideObject]) -> None:
+    if any(item.class_name == TISSUE for item in (*old, *new)):
+        remember_tissue(sql)
     rows.delete(sql, {item.id for item in (*old, *new)})
     rows.insert(sql, new)
 

@@ -15,6 +15,7 @@ from shapely import Geometry
 from napari_renal.errors import UncalibratedError
 from napari_renal.slides.geometry import PixelSize, Region
 from napari_renal.study import rows
+from napari_renal.study.coverage import tissue_added
 from napari_renal.study.database import Database
 from napari_renal.study.journal import Journal
 from napari_renal.study.objects import Review, Role, SlideObject
@@ -70,7 +71,7 @@ class SlideStore:
 
     @property
     def record(self) -> SlideRecord:
-        fields = self.note("slide")
+        fields = self.note("slide") | {"name": self.name}
         for key, kind in (
             ("bounds", Region),
             ("file_pixel_size", PixelSize),
@@ -90,7 +91,8 @@ class SlideStore:
 
     @property
     def name(self) -> str:
-        return self.record.name
+        """The file's, which a person or a file system may have changed."""
+        return self.path.stem
 
     @property
     def region(self) -> Region:
@@ -201,10 +203,19 @@ class SlideStore:
         return rows.decode(found)
 
     def assessed(self, class_name: str) -> Geometry:
-        """Where a model or a person has looked for the class. Empty if nobody has."""
-        areas = [self.runs.coverage(run) for run in self.runs.all() if class_name in run.classes]
+        """Where a model or a person has looked for the class. Empty if nobody has.
+
+        A run does not count for tissue that was outlined only after it.
+        """
+        with self._database.reading() as sql:
+            added = tissue_added(sql)
+        areas = [
+            self.runs.coverage(run).difference(added.get(run.number, shapely.Polygon()))
+            for run in self.runs.all()
+            if class_name in run.classes
+        ]
         areas += [region.geometry for region in self.reviewed_regions(class_name)]
-        return shapely.union_all(areas)
+        return shapely.union_all([shapely.Polygon(), *areas])
 
     def note(self, key: str, default: Any = None) -> Any:
         """A JSON value kept with the slide, such as the viewer's place."""

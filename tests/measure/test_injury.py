@@ -7,7 +7,7 @@ import shapely
 from napari_renal.errors import DataError
 from napari_renal.measure import CortexRadius, estimate_cortex_radius, set_cortex_radius
 from napari_renal.samples import SyntheticKidney
-from napari_renal.study import SlideObject
+from napari_renal.study import SlideObject, editing
 from tests.measure.builders import add_slide, disc, measured, record_run, vouch
 
 FIBROSIS, INFILTRATION = "interstitial_fibrosis_percent", "inflammatory_infiltration_percent"
@@ -76,10 +76,9 @@ def test_a_few_drawn_tubules_give_no_score(study):
     assert result[FIBROSIS] is not None and result[INFILTRATION] is None
 
 
-def test_tissue_drawn_after_the_run_is_not_scored_as_fibrosis(study, monkeypatch):
+def test_tissue_drawn_after_the_run_is_not_scored_as_fibrosis(study):
     striped(study)
     record_run(study, "a", *STRUCTURES)
-    monkeypatch.setattr("napari_renal.study.journal.now", lambda: "2999-01-01T00:00:00+00:00")
     with study.store("a") as store:
         (tissue,) = store.objects(classes=["Tissue"])
         smaller = tissue.edited(geometry=shapely.box(0, 0, 1000, 900))
@@ -88,7 +87,6 @@ def test_tissue_drawn_after_the_run_is_not_scored_as_fibrosis(study, monkeypatch
         larger = tissue.edited(geometry=shapely.box(0, 0, 1000, 1250))
         store.journal.apply("Paint", before=[smaller], after=[larger])
     assert "only part of the slide (80 %)" in measured(study).figures[FIBROSIS].reason
-    monkeypatch.setattr("napari_renal.study.runs.now", lambda: "2999-01-02T00:00:00+00:00")
     record_run(study, "a", *STRUCTURES, region=shapely.box(0, 900, 1000, 1300))
     assert measured(study)[FIBROSIS] > 50
 
@@ -130,6 +128,23 @@ def test_a_drawn_cortex_wins(study):
     result = measured(study)
     assert (result["cortex_area_mm2"], result.cortex.rule) == (1, "drawn")
     assert result["glomeruli_per_mm2_cortex"] == 0
+
+
+def test_a_fold_takes_only_its_own_area_from_a_drawn_cortex(study):
+    wide_section(study, (shapely.box(-100, 0, 500, 500), "Cortex"))
+    with study.store("a") as store:
+        editing.exclude_area(store, shapely.box(125, 125, 375, 375))
+        result = measured(study)
+        assert (result["cortex_area_mm2"], result.cortex.rule) == (3, "drawn")
+        editing.exclude_area(store, shapely.box(0, 0, 2000, 2000))
+    assert measured(study)["cortex_area_mm2"] is None
+
+
+def test_glass_in_a_drawn_cortex_does_not_stand_in_for_excluded_tissue(study):
+    tissue = SlideObject(shapely.box(0, 0, 100, 100), "Tissue", excluded=True)
+    add_slide(study, objects=[tissue, SlideObject(shapely.box(0, 0, 900, 900), "Cortex")])
+    record_run(study, "a", *STRUCTURES)
+    assert "no usable tissue" in measured(study).figures[FIBROSIS].reason
 
 
 def test_the_human_radius_is_not_used_on_mice(study):

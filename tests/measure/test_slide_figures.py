@@ -23,6 +23,10 @@ def glomeruli(count=10, sclerosed=2):
     ]
 
 
+def detections():
+    return [replace(o, origin=Origin.IMPORT, lesion_confidence=None) for o in glomeruli()]
+
+
 def analysed(study, objects, name="a", **options):
     add_slide(study, name, [SlideObject(TISSUE, "Tissue"), *objects], **options)
     record_run(study, name, "Glomerulus", lesions=TWO_CLASSES)
@@ -187,8 +191,7 @@ def test_excluded_pieces_and_unreadable_tiles_leave_the_denominators(study):
 
 
 def test_imported_outlines_give_what_they_honestly_can(study):
-    imported = [replace(o, origin=Origin.IMPORT, lesion_confidence=None) for o in glomeruli()]
-    add_slide(study, objects=imported)
+    add_slide(study, objects=[item.accepted() for item in detections()])
     result = measured(study)
     assert (result["glomerulus_count"], result["global_sclerosis_percent"]) == (10, 20)
     assert result["glomerulus_diameter_um_median"] == pytest.approx(160, rel=0.001)
@@ -197,6 +200,27 @@ def test_imported_outlines_give_what_they_honestly_can(study):
     assert "every Glomerulus is outlined" in result.figures["glomeruli_per_mm2_tissue"].reason
     vouch(study, "a", "Glomerulus")
     assert "tissue is not outlined" in measured(study).figures["glomeruli_per_mm2_tissue"].reason
+
+
+def test_another_programs_lesion_classes_are_not_a_persons(study):
+    add_slide(study, objects=detections())
+    result = measured(study)
+    assert set(result.objects["lesion_by"]) == {"model"}
+    assert (result["glomerulus_count"], result["crescent_percent"]) == (10, None)
+
+
+def test_a_set_of_counting_points_is_not_one_glomerulus(study):
+    clicks = shapely.MultiPoint([(100 * n, 500) for n in range(1, 13)])
+    result = analysed(study, [SlideObject(clicks, "Glomerulus", "No lesion")])
+    for name in ("glomerulus_count", "glomeruli_per_mm2_tissue", "no_lesion_count"):
+        assert "several points" in result.figures[name].reason
+    assert result["adequacy_oxford"] is None
+
+
+def test_a_tuft_marked_by_a_point_is_not_a_missing_tuft(study):
+    analysed(study, [*glomeruli(1), SlideObject(shapely.Point(100, 500), "Tuft")])
+    vouch(study, "a", "Tuft")
+    assert measured(study)["glomerulus_no_tuft_percent"] is None
 
 
 def test_a_few_drawn_glomeruli_do_not_make_a_biopsy_inadequate(study):

@@ -31,6 +31,27 @@ def test_searches_agree_with_looking_at_every_object(store):
     assert store.counts()["Tubule", Review.EDITED] == 100
 
 
+def test_a_view_costs_the_same_however_many_nuclei_lie_elsewhere(store):
+    def steps_for_a_view():
+        steps = []
+        with store._database.reading() as sql:
+            sql.set_progress_handler(lambda: steps.append(1), 10)
+            assert len(store.outlines(Region(0, 0, 95, 95), classes=["Nucleus"]).ids) == 100
+            assert store.objects(store.region, classes=["Glomerulus"]) == []
+            assert len(store.outlines(store.region, classes=["Nucleus"], limit=50).ids) == 50
+            sql.set_progress_handler(None, 0)
+        return len(steps)
+
+    def add_nuclei(rows):
+        spots = [box(x, y, x + 4, y + 4) for x in range(0, 1000, 10) for y in rows]
+        store.journal.apply("Add", after=[SlideObject(spot, "Nucleus") for spot in spots])
+
+    add_nuclei(range(0, 100, 10))
+    few = steps_for_a_view()
+    add_nuclei(range(100, 1000, 10))
+    assert steps_for_a_view() < 1.5 * few
+
+
 def test_an_outline_that_crosses_itself_is_not_saved(store):
     bow_tie = Polygon([(0, 0), (9, 9), (9, 0), (0, 9)])
     with pytest.raises(StudyError, match="crosses itself"):
