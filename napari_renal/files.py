@@ -1,8 +1,9 @@
 """Writing files so that a failure leaves the old ones whole."""
 
+import itertools
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,6 +35,12 @@ def atomic_file(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def free_name(name: str, is_taken: Callable[[str], bool]) -> str:
+    """The first of "name", "name (2)", "name (3)" and so on that is not taken."""
+    names = itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2)))
+    return next(itertools.filterfalse(is_taken, names))
 
 
 def data_folder() -> Path:

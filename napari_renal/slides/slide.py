@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+import os
 import re
 from functools import cached_property, partial
 from pathlib import Path
@@ -28,7 +29,8 @@ class Slide:
 
     def __init__(self, path: Path, source: Source, *, modality: Modality | None = None) -> None:
         self.path = path
-        self.name = re.sub(r"\.ome$", "", path.stem, flags=re.IGNORECASE)
+        stem = os.fsencode(path.stem).decode(errors="replace")  # old archives hold Latin-1 names
+        self.name = re.sub(r"\.ome$", "", stem, flags=re.IGNORECASE)
         self.format = source.format
         self.levels = stored_levels(source.rasters)
         self.width, self.height = self.levels[0].width, self.levels[0].height

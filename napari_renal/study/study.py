@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from napari_renal.errors import SlideError, StudyError
-from napari_renal.files import atomic_file, data_folder, write_text
+from napari_renal.files import atomic_file, data_folder, free_name, write_text
 from napari_renal.slides import Slide, open_slide
 from napari_renal.study.classes import CLASS_COLORS, LESION_COLORS, NO_LESION, OTHER_COLOR
 from napari_renal.study.database import FORMAT_VERSION, check_version
@@ -51,8 +50,12 @@ class Study:
         return self._manifest().get(key, default)
 
     def set_setting(self, key: str, value: Any) -> None:
+        self.change_setting(key, lambda _: value)
+
+    def change_setting(self, key: str, change: Callable[[Any], Any]) -> None:
+        """Replace a setting by `change` of it, so that another process's change is not lost."""
         with self._locked():
-            self._write_manifest({key: value})
+            self._write_manifest({key: change(self.setting(key))})
 
     @property
     def species(self) -> str:
@@ -66,8 +69,7 @@ class Study:
     def add_class(self, name: str, color: str = OTHER_COLOR) -> None:
         if not name.strip():
             raise StudyError("A class needs a name.")
-        with self._locked():
-            self._write_manifest({"classes": self.setting("classes", {}) | {name.strip(): color}})
+        self.change_setting("classes", lambda known: (known or {}) | {name.strip(): color})
 
     def color(self, class_name: str | None, lesion: str | None = None) -> str:
         if lesion in LESION_COLORS and lesion != NO_LESION:
@@ -101,8 +103,10 @@ class Study:
         if store is None:
             with self._locked():
                 store = self.find(slide) or self._create(slide)
-        if store.record.path != str(slide.path):
-            store.update_record(**self._location(slide))
+        record, location = store.record, self._location(slide)
+        if location != {"path": record.path, "relative_path": record.relative_path}:
+            with suppress(StudyError):  # a read-only study can still be looked at
+                store.update_record(**location)
         if slide.pixel_size not in (slide.file_pixel_size, store.pixel_size):
             store.update_record(pixel_size_override=slide.pixel_size)
         return store
@@ -128,16 +132,24 @@ class Study:
 
     def find(self, slide: Slide) -> SlideStore | None:
         """The slide's store, if the study has it. The caller closes it."""
-        name = self.setting("fingerprints", {}).get(slide.fingerprint)
-        if name is None or not self._store_path(name).exists():
-            return None
-        return SlideStore(self._store_path(name))
+        listed, names = self.setting("fingerprints", {}), self.slide_names
+        name = listed.get(slide.fingerprint)
+        if name in names and self._holds(name, slide):
+            return self.store(name)
+        # The list lacks stores that were renamed or copied in, or are newer than its backup.
+        for name in sorted(set(names).difference(listed.values())):
+            with suppress(StudyError):  # a damaged one fails only its own slide
+                if self._holds(name, slide):
+                    return self.store(name)
+        return None
+
+    def _holds(self, name: str, slide: Slide) -> bool:
+        with SlideStore(self._store_path(name)) as store:
+            return store.record.fingerprint == slide.fingerprint
 
     def _create(self, slide: Slide) -> SlideStore:
         taken = {name.casefold() for name in self.slide_names}
-        stem = slide.name.lstrip(".") or "slide"
-        names = itertools.chain([stem], (f"{stem} ({n})" for n in itertools.count(2)))
-        name = next(name for name in names if name.casefold() not in taken)
+        name = free_name(slide.name.lstrip(".") or "slide", lambda name: name.casefold() in taken)
         known = {k: v for k, v in self.setting("fingerprints", {}).items() if v != name}
         self._write_manifest({"fingerprints": known | {slide.fingerprint: name}})
         path = self._store_path(name)

@@ -9,7 +9,7 @@ import sys
 import pytest
 import shapely
 
-from napari_renal import RenalError, SlideObject, Study, analyze, export_study
+from napari_renal import RenalError, SlideObject, Study, analyze, export_study, open_slide
 from napari_renal.study import editing
 
 BATCH = 40
@@ -95,6 +95,11 @@ def obey_permissions():
 
 def run(slide, study, model):
     analyze(slide, study, models=model, device="cpu")
+
+
+def look(slide, study):
+    with open_slide(slide) as opened, Study(study).add(opened) as store:
+        assert store.objects()
 
 
 def draw(study):

@@ -75,7 +75,7 @@ def test_an_edit_on_a_full_disk_is_refused_whole(study):
 
 
 @needs_linux
-@pytest.mark.parametrize("kind", ["geojson", "csv", "parquet"])
+@pytest.mark.parametrize("kind", ["geojson", "csv", "parquet", "qupath"])
 def test_an_export_on_a_full_disk_leaves_the_last_one(study, tmp_path, kind):
     export_study(Study(study), kind, tmp_path / "out")
     before = contents(tmp_path / "out")
@@ -97,10 +97,18 @@ def test_a_read_only_study_refuses_changes_but_exports(study, slide, model, tmp_
             (children.export, study, "geojson", study),
         ]:
             assert "writ" in hampered(obey_permissions, work, *arguments)
-        assert hampered(obey_permissions, children.export, study, "geojson", tmp_path) is None
+        for kind in ("geojson", "csv"):
+            assert hampered(obey_permissions, children.export, study, kind, tmp_path) is None
     assert contents(study) == before
     features = json.loads((tmp_path / "slide.geojson").read_bytes())["features"]
     assert len(features) == len(toys.stored(study)["slide"])
+
+
+@needs_linux
+def test_a_read_only_study_opens_a_slide_that_is_mounted_elsewhere(study, slide, tmp_path):
+    moved = slide.rename(tmp_path / "slide.tif")
+    with read_only(study):
+        assert hampered(obey_permissions, children.look, moved, study) is None
 
 
 @needs_linux

@@ -1,6 +1,9 @@
 import json
+import os
 import shutil
 import sqlite3
+import sys
+import unicodedata
 
 import pytest
 from shapely import box
@@ -28,6 +31,46 @@ def test_a_renamed_slide_keeps_its_work(study, write_slide):
     with study.store("slide") as store, study.open_slide(store) as slide:
         assert slide.path.name == "other.tif"
         assert len(store.objects()) == 1
+
+
+@pytest.mark.parametrize("mishap", ["older list", "renamed", "decomposed"])
+def test_a_store_that_the_list_has_lost_is_found_again(study, write_slide, mishap):
+    manifest, path = study.folder / "study.json", write_slide("Zoé.tif")
+    backup = manifest.read_bytes()
+    with study.store(name := add(study, path)) as store:
+        store.journal.apply("Draw", after=[SlideObject(box(0, 0, 9, 9), "Tubule")])
+    if mishap == "older list":
+        manifest.write_bytes(backup)
+    else:  # a copy by way of macOS can spell accents another way
+        name = "other" if mishap == "renamed" else unicodedata.normalize("NFD", name)
+        store.path.rename(store.path.with_stem(name))
+    (study.folder / "slides/A.sqlite").write_bytes(b"not a database" * 100)
+    assert add(study, path) == name
+    with study.store(name) as store:
+        assert (store.record.name, len(store.objects())) == (name, 1)
+
+
+def test_a_store_copied_over_a_namesake_is_not_taken_for_its_slide(study, write_slide, tmp_path):
+    ours, other = write_slide("a/case.tif", seed=1), Study(tmp_path / "other", create=True)
+    assert add(study, ours) == add(other, write_slide("b/case.tif", seed=2))
+    shutil.copy(other.folder / "slides/case.sqlite", study.folder / "slides")
+    assert add(study, ours) == "case (2)"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_that_is_not_utf_8(study, write_slide):
+    path = write_slide(os.fsdecode(b"M\xfcller.tif"))
+    with study.store(add(study, path)) as store, study.open_slide(store) as slide:
+        assert (store.name, slide.path) == ("M\ufffdller", path)
+
+
+def test_a_study_that_moved_beside_its_slides_then_moves_with_them(study, write_slide, tmp_path):
+    path = write_slide("old/slide.tif")
+    add(study, path)
+    add(Study(shutil.move(study.folder, tmp_path / "old/study")), path)
+    study = Study(shutil.move(tmp_path / "old", tmp_path / "new") / "study")
+    with study.store("slide") as store, study.open_slide(store) as slide:
+        assert slide.path == (tmp_path / "new/slide.tif").resolve()
 
 
 def test_two_slides_of_one_name_stay_apart(study, write_slide):
