@@ -12,6 +12,8 @@ from napari_renal.errors import RenalError
 if TYPE_CHECKING:
     from napari_renal.study import Study
 
+_FILE_MANAGERS_OWN = {".DS_Store", ".directory", "desktop.ini", "Thumbs.db"}
+
 
 class ExportFormat(StrEnum):
     GEOJSON = "geojson"
@@ -30,7 +32,7 @@ def export_study(
     pseudonymize: bool = False,
 ) -> list[Path]:
     """Write all slides, or those named, and return the files. Show `export_notes` beside them."""
-    from napari_renal.exchange.geojson import export_geojson
+    from napari_renal.exchange.geojson import export_geojson, set_aside_foreign
     from napari_renal.exchange.pseudonyms import assign_pseudonyms
     from napari_renal.exchange.tables import export_tables
     from napari_renal.measure.patients import chosen_slides
@@ -40,8 +42,8 @@ def export_study(
     folder, names = Path(out_folder), chosen_slides(study, slides)
     pseudonyms = None
     if pseudonymize:
-        _refuse_real_names(study, folder)
-        pseudonyms = assign_pseudonyms(study)
+        _refuse_real_names(folder)
+        pseudonyms = assign_pseudonyms(study, names)
         names.sort(key=pseudonyms.slides.__getitem__)  # the real order would hint at the names
     aliases = pseudonyms.slides if pseudonyms else {}
 
@@ -56,7 +58,8 @@ def export_study(
         stem = aliases.get(name, name)
         with study.store(name) as store:
             if format == ExportFormat.GEOJSON:
-                path = export_geojson(study, store, folder / f"{stem}.geojson", names=not aliases)
+                set_aside_foreign(path := folder / f"{stem}.geojson")
+                export_geojson(study, store, path, names=not aliases)
             else:
                 from napari_renal.report.biopsy import write_report
 
@@ -77,8 +80,10 @@ def export_notes(
     """What the user should know about the export that wrote `files`, as plain text."""
     from napari_renal.exchange.pseudonyms import key_path
 
-    notes = []
-    records = [(s.record, s.pixel_size) for s in study.stores() if not slides or s.name in slides]
+    notes, records = [], []
+    for name in slides or study.slide_names:
+        with study.store(name) as store:
+            records.append((store.record, store.pixel_size))
     tables = format in (ExportFormat.CSV, ExportFormat.PARQUET)
     if (tables or format == ExportFormat.REPORT) and (
         names := [record.name for record, pixel_size in records if pixel_size is None]
@@ -105,18 +110,19 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
-def _refuse_real_names(study: Study, folder: Path) -> None:
+def _refuse_real_names(folder: Path) -> None:
     """A pseudonymized export is sent as a folder, with whatever else is in it."""
-    named = [
-        f"{name}{suffix}"
-        for name in study.slide_names
-        for suffix in (".geojson", ".html")
-        if (folder / f"{name}{suffix}").exists()
-    ]
-    if study.folder.is_relative_to(folder.resolve()):
-        named = ["the study itself"]
-    if named:
+    from napari_renal.exchange.pseudonyms import is_pseudonym
+    from napari_renal.exchange.tables import pseudonymized_tables
+
+    harmless = pseudonymized_tables(folder) | _FILE_MANAGERS_OWN
+    others = sorted(
+        path.name
+        for path in folder.glob("*")
+        if path.name not in harmless and not is_pseudonym(path.stem)
+    )
+    if others:
         raise RenalError(
-            f"{folder} holds {_some(named)}, which would give the real names away. Choose an empty "
-            "folder for a pseudonymized export."
+            f"{folder} holds {_some(others)}, which could give the real names away. Choose an "
+            "empty folder for a pseudonymized export."
         )

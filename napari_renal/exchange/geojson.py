@@ -2,7 +2,9 @@
 
 import json
 import math
+import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from PIL import ImageColor
 from napari_renal.exchange.frame import outline_digests, qupath_origin, to_qupath
 from napari_renal.exchange.lineage import STAMP_KEY, Stamp, Version, labels_digest, record_export
 from napari_renal.exchange.names import TO_CORRECT, name_parts
-from napari_renal.files import atomic_file
+from napari_renal.files import atomic_file, free_name
 from napari_renal.slides.geometry import PixelSize, Region
 from napari_renal.study import Review, SlideObject, SlideStore, Study, find_parents
 from napari_renal.study.classes import CORTEX, NUCLEUS, TISSUE
@@ -22,6 +24,7 @@ DETECTION_CLASSES = frozenset({NUCLEUS})
 FRAME_COLOR = "#FF00FF"
 # QuPath's brush would otherwise reshape these whenever it starts inside them.
 _LOCKED_CLASSES = frozenset({TISSUE, CORTEX})
+_OPENING = '{"type":"FeatureCollection","features":[\n'
 
 
 def export_geojson(
@@ -45,11 +48,26 @@ def export_geojson(
     measured = _morphometry(store) if morphometry and store.pixel_size else {}
     features = _features(study, store, regions, measured, cropped=cropped, names=names)
     with atomic_file(path) as scratch, scratch.open("w", encoding="ascii", newline="\n") as file:
-        file.write('{"type":"FeatureCollection","features":[')
+        file.write(_OPENING)
         for index, feature in enumerate(features):
-            file.write(f"{',' if index else ''}\n{feature}")
+            file.write(f",\n{feature}" if index else feature)
         file.write("\n]}\n")
     return path
+
+
+def set_aside_foreign(path: Path) -> None:
+    """Copy a file that another program wrote at `path`, before an export takes its place.
+
+    QuPath names its own export after the slide too, and that may be the only copy of a day's work.
+    """
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        if file.read(len(_OPENING)) == _OPENING.encode():
+            return
+    name = free_name(path.name, lambda name: path.with_name(f"{name}.bak").exists())
+    with atomic_file(path.with_name(f"{name}.bak")) as scratch:
+        shutil.copyfile(path, scratch)
 
 
 def _classification(label: str, color: str) -> dict[str, Any]:
@@ -90,6 +108,8 @@ def _features(
         if is_detection:  # QuPath 0.5 refuses metadata on these, and logs an error for each
             properties["measurements"]["Reviewed"] = int(item.review is not Review.UNREVIEWED)
         else:
+            if not names:  # a name such as a case number could be guessed from its digest
+                version = version._replace(labels=labels_digest(replace(item, name=None)))
             stamp = Stamp(token, version, cropped)
             properties["metadata"] = _metadata(item, stamp, parents.get(item.id), names=names)
         yield _feature(outline, properties, item.id)

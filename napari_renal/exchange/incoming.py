@@ -68,7 +68,7 @@ def prepare(found: AnnotationFile, origin: Offset, names: ClassNames) -> list[In
             annotation.detection or "name withheld" in annotation.metadata
         )
         version = Version(digest, labels_digest(item))
-        if stamp and (withheld or stamp.version.labels == version.labels):
+        if stamp and stamp.version.labels == version.labels:
             # The lesion is still the model's word, and must not pass for a person's.
             item = replace(item, lesion_confidence=_lesion_confidence(annotation))
         incoming.append(

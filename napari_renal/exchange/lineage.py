@@ -7,7 +7,6 @@ The list of all that an export held, which deletions and nuclei need, is a note 
 from __future__ import annotations
 
 import hashlib
-import itertools
 import json
 import re
 import secrets
@@ -22,6 +21,7 @@ from typing import NamedTuple
 from napari_renal.errors import StudyError
 from napari_renal.exchange.frame import Offset, outline_digests, to_qupath
 from napari_renal.exchange.names import name_key
+from napari_renal.files import free_name
 from napari_renal.study import Review, SlideObject, SlideStore
 
 STAMP_KEY = "napari-renal"
@@ -130,8 +130,7 @@ class Source:
         known = store.note(_SOURCES, {})
         path = path.resolve()
         place = _digest(ascii(str(path.parent if path.suffix == ".qpproj" else path)), 16)
-        names = itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2)))
-        return cls(known.get(place) or next(n for n in names if n not in known.values()), place)
+        return cls(known.get(place) or free_name(name, lambda n: n in known.values()), place)
 
     def record(self, store: SlideStore, token: str | None, added_ids: Iterable[str]) -> None:
         store.set_note(_SOURCES, store.note(_SOURCES, {}) | {self.place: self.name})

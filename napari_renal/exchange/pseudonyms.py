@@ -1,18 +1,19 @@
 """Stand-in names for slides and patients. They are random, so only the study's key undoes them."""
 
+import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from napari_renal.exchange.csv_writing import write_csv
-from napari_renal.measure.patients import slide_patients
 from napari_renal.study import Study
 
 SETTING = "pseudonyms"
 KEY_FILE = "pseudonyms.csv"
+_Key = dict[str, dict[str, str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,22 +29,32 @@ def key_path(study: Study) -> Path:
     return study.folder / KEY_FILE
 
 
-def assign_pseudonyms(study: Study) -> Pseudonyms:
+def assign_pseudonyms(study: Study, slides: Sequence[str]) -> Pseudonyms:
     """Name whatever has no pseudonym yet. The study keeps them, so that exports can be joined."""
-    patients = slide_patients(study)
-    known = study.setting(SETTING, {})
-    names = {
-        "slides": _extended(known.get("slides", {}), patients, "slide"),
-        "patients": _extended(
-            known.get("patients", {}), filter(None, patients.values()), "patient"
-        ),
-    }
-    if names != known:
-        study.set_setting(SETTING, names)
+    patients = set()
+    for name in slides:
+        with study.store(name) as store:
+            patients.add(store.record.patient)
+
+    def extended(known: _Key | None) -> _Key:
+        known = known or {}
+        return {
+            "slides": _extended(known.get("slides", {}), slides, "slide"),
+            "patients": _extended(known.get("patients", {}), filter(None, patients), "patient"),
+        }
+
+    known = study.setting(SETTING)
+    if extended(known) != known:
+        study.change_setting(SETTING, extended)
+    names = study.setting(SETTING)
     if names != known or not key_path(study).exists():
         rows = [(kind[:-1], *pair) for kind, pairs in names.items() for pair in pairs.items()]
         write_csv(key_path(study), pd.DataFrame(rows, columns=["kind", "name", "pseudonym"]))
     return Pseudonyms(**names)
+
+
+def is_pseudonym(name: str) -> bool:
+    return re.fullmatch(r"slide-[0-9a-f]{10}", name) is not None
 
 
 def _extended(known: dict[str, str], names: Iterable[str], kind: str) -> dict[str, str]:

@@ -10,13 +10,15 @@ import pandas as pd
 
 from napari_renal import __version__
 from napari_renal.exchange.csv_writing import csv_writer
-from napari_renal.exchange.pseudonyms import Pseudonyms
-from napari_renal.files import atomic_file, write_text
+from napari_renal.exchange.pseudonyms import Pseudonyms, is_pseudonym
+from napari_renal.files import atomic_file
 from napari_renal.measure import SlideMeasurements, measure_slide
 from napari_renal.measure.summaries import Summaries
 from napari_renal.study import Study
 
 TABLES = ("objects", "slides", "patients", "not_assessed", "columns")
+PROVENANCE = "provenance.json"
+_FORMATS = ("csv", "parquet")
 
 
 def export_tables(
@@ -40,9 +42,21 @@ def export_tables(
             provenance.append(_provenance(measured) | labels)
         for name, table in summaries.tables().items():
             append[name](table)
-    record = {"software": "napari-renal", "version": __version__, "slides": provenance}
-    write_text(folder / "provenance.json", json.dumps(record, indent=2, ensure_ascii=False))
-    return [*paths.values(), folder / "provenance.json"]
+        record = {"software": "napari-renal", "version": __version__, "slides": provenance}
+        scratch = files.enter_context(atomic_file(folder / PROVENANCE))
+        scratch.write_text(json.dumps(record, indent=2, ensure_ascii=False), "utf-8")
+    return [*paths.values(), folder / PROVENANCE]
+
+
+def pseudonymized_tables(folder: Path) -> set[str]:
+    """The names of the table files, if the last export to the folder held no real name."""
+    try:
+        slides = json.loads((folder / PROVENANCE).read_bytes())["slides"]
+        if all(is_pseudonym(slide["slide"]) for slide in slides):
+            return {PROVENANCE, *(f"{name}.{format}" for name in TABLES for format in _FORMATS)}
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    return set()
 
 
 def _provenance(measured: SlideMeasurements) -> dict[str, Any]:

@@ -154,3 +154,11 @@ def test_a_child_that_dies_leaves_no_half_project(bench, tmp_path, monkeypatch):
 def test_an_unusable_folder_gets_a_message(bench):
     with pytest.raises(RenalError, match="Cannot write"):
         export_qupath(bench.study, bench.slide_path)
+
+
+def test_a_project_never_lays_outlines_over_another_slide(bench, make_bench):
+    make_bench(seed=9).slide_path.replace(bench.slide_path)
+    with pytest.raises(RenalError, match="replaced by another image"):
+        export_qupath(bench.study, bench.folder / "out")
+    bench.slide_path.unlink()  # QuPath asks where a missing file went
+    assert bench.slide_path.as_uri() in export_qupath(bench.study, bench.folder / "out").read_text()

@@ -371,6 +371,20 @@ def test_withheld_names_survive_the_round_trip(bench, glomeruli):
     assert bench.objects()[named.id].name == "MARKER"
 
 
+def test_a_withheld_name_leaves_no_digest_to_guess_it_from(bench, make_bench):
+    shapes = [bench.disc(50, 50), bench.disc(150, 50)]
+    plain, named = bench.predict(shapes, lesion="No lesion", lesion_confidence=0.75)
+    bench.edit(named, name="B17-204")
+    features = bench.export(names=False)
+    stamps = [features[o.id]["properties"]["metadata"]["napari-renal"] for o in (plain, named)]
+    assert len({stamp.split("-")[2] for stamp in stamps}) == 1
+    features[named.id]["properties"]["classification"] = SCLEROSED
+    for target in (bench, make_bench()):
+        target.plan(features).apply()
+        judged = target.objects()[named.id]
+        assert (judged.lesion, judged.lesion_confidence) == ("Global sclerosis", None)
+
+
 def test_a_plan_that_went_stale_saves_nothing(bench, glomeruli):
     features = bench.export()
     reshape(features, glomeruli[0])

@@ -179,11 +179,30 @@ def test_pseudonyms_are_stable_and_their_key_stays_in_the_study(study, marked, t
     assert patient["patient"] == key["MARKpatient"]
 
 
-def test_a_pseudonymized_export_does_not_go_beside_real_names(study, marked, tmp_path):
-    export_study(study, "geojson", tmp_path / "out")
-    for folder in (tmp_path / "out", study.folder):
+@pytest.mark.parametrize("earlier", ["geojson", "csv", "parquet", "qupath"])
+def test_a_pseudonymized_export_does_not_go_beside_real_names(study, marked, tmp_path, earlier):
+    export_study(study, earlier, tmp_path / "out" / earlier)
+    for folder in (tmp_path / "out" / earlier, tmp_path / "out", study.folder, marked.parent):
         with pytest.raises(RenalError, match="real names"):
-            export_study(study, "csv", folder, pseudonymize=True)
+            export_study(study, "geojson", folder, pseudonymize=True)
+
+
+def test_a_damaged_slide_does_not_stop_the_export_of_another(two_slides, tmp_path):
+    (two_slides.folder / "slides/zz.sqlite").write_text("damaged " * 100)
+    options = "--format", "geojson", "--out", tmp_path / "out", "--pseudonymize"
+    assert run(export, two_slides, *options, "--slide", "empty").exit_code == 0
+
+
+def test_a_file_from_qupath_is_kept_when_an_export_takes_its_name(two_slides, tmp_path):
+    theirs = '{"type":"FeatureCollection","features":[{"type":"Feature","id":%d}]}'
+    for number in (1, 2):
+        (tmp_path / "empty.geojson").write_text(theirs % number)
+        for _ in range(2):
+            export_study(two_slides, "geojson", tmp_path, slides=["empty"])
+    assert {path.name: path.read_text() for path in tmp_path.glob("*.bak")} == {
+        "empty.geojson.bak": theirs % 1,
+        "empty.geojson (2).bak": theirs % 2,
+    }
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Writing a QuPath project. It is made under a hidden name, so a failure leaves nothing."""
 
 import importlib.util
-import itertools
 import json
 import os
 import shutil
@@ -16,13 +15,13 @@ from typing import Any
 
 from PIL import ImageColor
 
-from napari_renal.errors import RenalError, StudyError
+from napari_renal.errors import RenalError, SlideError, StudyError
 from napari_renal.exchange.geojson import FRAME_COLOR, export_geojson
 from napari_renal.exchange.lineage import slide_token
 from napari_renal.exchange.names import REVIEWED, TO_CORRECT, name_parts
 from napari_renal.exchange.qupath import preload
 from napari_renal.exchange.readers.project import PROJECT_FILE, SLIDE_KEY, geojson_path
-from napari_renal.files import write_text
+from napari_renal.files import free_name, write_text
 from napari_renal.slides import Modality, Region
 from napari_renal.study import SlideStore, Study
 from napari_renal.study.classes import ARTERY, GLOMERULUS, LESIONS, TUBULE, TUFT
@@ -94,10 +93,20 @@ def next_steps(project: Path) -> str:
     return PATH_WARNING if loaded else f"{PATH_WARNING}\n{_LOAD_ADVICE}"
 
 
+def _slide_path(study: Study, store: SlideStore) -> Path:
+    """QuPath asks where a missing file went, but would lay the outlines over another image."""
+    try:
+        with study.open_slide(store) as slide:
+            return slide.path
+    except SlideError:
+        if (last_known := Path(store.record.path).absolute()).exists():
+            raise
+        return last_known
+
+
 def _image_entry(study: Study, store: SlideStore, entry_id: int, title: str) -> dict[str, Any]:
     record = store.record
-    moved = study.folder / record.relative_path if record.relative_path else None
-    path = moved.resolve() if moved and moved.exists() else Path(record.path)
+    path = _slide_path(study, store)
     builder: dict[str, Any] = {"builderType": "uri", "uri": path.as_uri(), "args": []}
     if record.bounds:  # The coordinates suit this reader's cropping. Otherwise QuPath chooses.
         builder["providerClassName"] = _OPENSLIDE
@@ -176,6 +185,5 @@ def _publish(staging: Path, out_folder: Path) -> Path:
         for part in sorted(staging.iterdir(), key=lambda part: part.name == PROJECT_FILE):
             part.rename(out_folder / part.name)
         return out_folder / PROJECT_FILE
-    names = itertools.chain(["qupath"], (f"qupath ({n})" for n in itertools.count(2)))
-    target = next(out_folder / name for name in names if name not in taken)
+    target = out_folder / free_name("qupath", lambda name: name in taken)
     return staging.rename(target) / PROJECT_FILE
