@@ -13,12 +13,13 @@ import shapely
 from matplotlib import colormaps
 from matplotlib.colors import to_hex, to_rgb
 
-from napari_renal.errors import SlideError
+from napari_renal.errors import SlideError, UnreadableRegionError
 from napari_renal.measure.injury import HeatMap
 from napari_renal.slides import PixelSize, Region, Slide
 
 BLANK = 244
 SUBPIXEL_BITS = 4
+LEAST_GAP_PX = 64
 HEAT_COLORS = colormaps["viridis"]
 HEAT_GRADIENT = ", ".join(to_hex(color) for color in HEAT_COLORS(np.linspace(0, 1, 9)))
 
@@ -39,14 +40,12 @@ class Picture:
         scale = long_side / max(region.width, region.height)
         width, height = (max(1, round(side * scale)) for side in (region.width, region.height))
         turned = region.height > 1.3 * region.width
+        pixels = np.full((height, width, 3), BLANK, np.uint8)
         try:
-            pixels = None if slide is None else slide.read(region, (width, height))
+            has_image = slide is not None and _fill(pixels, slide, region)
         except SlideError:
-            pixels = None
-        blank = np.full((height, width, 3), BLANK, np.uint8)
-        return cls(
-            np.array(blank if pixels is None else pixels), region, turned, pixels is not None
-        )
+            has_image = False
+        return cls(pixels, region, turned, has_image)
 
     @property
     def rgb(self) -> np.ndarray:
@@ -105,6 +104,27 @@ class Picture:
         length = max(n * decade for n in (1, 2, 5) if n == 1 or n * decade <= width_um / 5)
         text = f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm"
         return text, 100 * length / width_um
+
+
+def _fill(pixels: np.ndarray, slide: Slide, region: Region) -> bool:
+    """Read around corrupt tiles, halving until the gap is small. False if nothing was read."""
+    height, width = pixels.shape[:2]
+    try:
+        pixels[:] = slide.read(region, (width, height))
+    except UnreadableRegionError:
+        if max(width, height) <= LEAST_GAP_PX:
+            return False
+        if width > height:
+            at = region.x + region.width * (width // 2) / width
+            halves = pixels[:, : width // 2], pixels[:, width // 2 :]
+            bounds = (region.x, region.y, at, region.bottom), (at, *region.bounds[1:])
+        else:
+            at = region.y + region.height * (height // 2) / height
+            halves = pixels[: height // 2], pixels[height // 2 :]
+            bounds = (region.x, region.y, region.right, at), (region.x, at, *region.bounds[2:])
+        parts = zip(halves, bounds, strict=True)
+        return sum(_fill(half, slide, Region.from_bounds(*box)) for half, box in parts) > 0
+    return True
 
 
 def square_around(geometry: shapely.Geometry, least_side: float) -> Region:

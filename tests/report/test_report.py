@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+import tifffile
 from matplotlib.figure import Figure
 
 from napari_renal.measure.injury import HeatMap
@@ -107,11 +108,24 @@ def test_a_report_without_the_slide_file_says_so(study):
     assert "Not classed: 2 of 2" in text and "Unclassified 1" in text
 
 
+def test_a_corrupt_tile_leaves_only_a_gap_in_a_picture(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 200, (300, 500, 3), np.uint8)
+    tifffile.imwrite(path := tmp_path / "a.tif", pixels, tile=(64, 64), compression="zlib")
+    with tifffile.TiffFile(path) as tiff, path.open("r+b") as file:
+        file.seek(tiff.pages.first.dataoffsets[10])
+        file.write(bytes(12))
+    with open_slide(path) as slide:
+        picture = Picture.read(slide, slide.region, 500)
+    gap = (picture.pixels == BLANK).all(axis=2)
+    assert picture.has_image and gap[64:128, 128:192].all() and gap.mean() < 0.15
+    assert (picture.pixels[~gap] == pixels[~gap]).all()
+
+
 def test_a_report_of_one_view_gives_no_slide_figure(study):
     add_slide(study, objects=[predicted(disc(300, 300, 80), "Glomerulus", "Global sclerosis")])
     record_run(study, "a", "Glomerulus", region=shapely.box(0, 0, 500, 500), lesions=TWO_CLASSES)
     text = text_of(report_of(study))
-    assert "Glomeruli Not assessed" in text and "Glomerulus (part of the slide) 1" in text
+    assert "Glomeruli Not assessed" in text and "Glomerulus (not a count for the slide) 1" in text
     assert "100 %" not in text
 
 
