@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what Qt needs on Debian and Ubuntu; with "test", also a virtual screen and a browser.
+# Installs what Qt needs on Debian and Ubuntu; with "test", also a virtual screen, locales and a browser.
 set -eu
 command -v apt-get >/dev/null || exit 0
 
@@ -8,7 +8,7 @@ libxcb-image0 libxcb-keysyms1 libxcb-randr0 libxcb-render-util0 libxcb-shape0 li
 libxcb-xinerama0 libxkbcommon-x11-0 fonts-dejavu-core"
 python3 -c "import ensurepip" 2>/dev/null || packages="$packages python3-venv"
 if [ "${1:-}" = test ]; then
-    packages="$packages xauth xvfb"
+    packages="$packages locales xauth xvfb"
     # Ubuntu has Chromium only as a snap. Without it, the browser test skips.
     if grep -qx ID=debian /etc/os-release; then packages="$packages chromium"; fi
 fi
