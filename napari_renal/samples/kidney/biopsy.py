@@ -47,7 +47,6 @@ class TrueAreas:
     """Areas found by counting pixels, as a check on figures that come from polygons."""
 
     tissue_um2: float  # veins and tears included
-    vein_or_tear_um2: float
     interstitium_um2: float  # tissue outside glomeruli, tubules, arteries, veins and tears
     nuclei_um2: float
     interstitial_nuclei_um2: float  # the pixels that are both nucleus and interstitium
@@ -219,7 +218,7 @@ class SyntheticKidney:
         return labels
 
     def true_areas(self) -> TrueAreas:
-        counts = np.zeros(5)
+        counts = np.zeros(4)
         for y in range(0, self.height, 1024):
             for x in range(0, self.width, 1024):
                 tile = Region(x, y, min(1024, self.width - x), min(1024, self.height - y))
@@ -235,7 +234,7 @@ class SyntheticKidney:
                     )
                 )
                 rest = tissue & ~np.any([veins, *solid], axis=0)
-                counts += [mask.sum() for mask in (tissue, veins, rest, nuclei, nuclei & rest)]
+                counts += [mask.sum() for mask in (tissue, rest, nuclei, nuclei & rest)]
         return TrueAreas(*(counts * self.mpp**2).tolist())
 
     def write(self, path: Path | str) -> Path:
