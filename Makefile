@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Tests open real windows. On Linux they get a virtual screen of laptop size.
 SCREEN := $(if $(filter Linux,$(shell uname)),xvfb-run -a -s "-screen 0 1366x768x24")
+# The suite runs under PyQt6. PySide6 is kept apart, or pytest-qt would prefer it.
+PYSIDE := PYTHONPATH=$(VENV)/pyside QT_API=pyside6 PYTEST_QT_API=pyside6
 
 .PHONY: demo test
 
@@ -14,6 +16,7 @@ test: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(PYSIDE) $(SCREEN) $(BIN)/pytest tests/viewer/test_bindings.py
 	$(SCREEN) $(BIN)/pytest
 
 $(VENV)/.demo: setup.cfg
@@ -26,4 +29,5 @@ $(VENV)/.test: setup.cfg
 	sh scripts/system-packages.sh test
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable ".[all,cohort,microscopy,assist,dev]"
+	$(BIN)/pip install --quiet --upgrade --target $(VENV)/pyside "PySide6-Essentials>=6.8.3,!=6.11.0,!=6.11.1"
 	touch $@
