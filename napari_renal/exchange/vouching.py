@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import shapely
 
 from napari_renal.study import Origin, Review, Role, SlideObject, SlideStore
+from napari_renal.study.shapes import half_in
 
 
 def whole_slide_regions(store: SlideStore, classes: Iterable[str]) -> list[SlideObject]:
@@ -22,12 +23,6 @@ def vouched_for(objects: Sequence[SlideObject], regions: Sequence[SlideObject]) 
     ids = set()
     for name in {region.class_name for region in regions}:
         area = shapely.union_all([r.geometry for r in regions if r.class_name == name])
-        shapely.prepare(area)
-        for item in objects:
-            outline = item.geometry
-            if (item.class_name, item.review) == (name, Review.UNREVIEWED) and (
-                area.contains(outline)
-                or (area.intersects(outline) and 2 * area.intersection(outline).area > outline.area)
-            ):
-                ids.add(item.id)
+        waiting = (o for o in objects if (o.class_name, o.review) == (name, Review.UNREVIEWED))
+        ids |= {item.id for item in waiting if half_in(item.geometry, area)}
     return ids

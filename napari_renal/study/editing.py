@@ -17,7 +17,7 @@ from napari_renal.study.hierarchy import find_parents
 from napari_renal.study.journal import Edit, extent
 from napari_renal.study.objects import Review, Role, SlideObject
 from napari_renal.study.outlines import polygonal
-from napari_renal.study.shapes import cut, join, without, without_holes
+from napari_renal.study.shapes import cut, half_in, join, without, without_holes
 from napari_renal.study.store import SlideStore
 
 MAX_OBJECTS_AT_ONCE = 20_000
@@ -179,15 +179,10 @@ def mark_reviewed(store: SlideStore, area: Geometry, class_name: str) -> Edit | 
         return None
     earlier = [region.geometry for region in store.reviewed_regions(class_name)]
     reviewed = shapely.union_all([area, *earlier])
-    shapely.prepare(reviewed)
     before = [
         item
         for item in meeting(store, area, class_name)
-        if item.review is Review.UNREVIEWED
-        and (
-            reviewed.contains(item.geometry)
-            or reviewed.intersection(item.geometry).area >= item.geometry.area / 2
-        )
+        if item.review is Review.UNREVIEWED and half_in(item.geometry, reviewed)
     ]
     after = [item.accepted() for item in before]
     if not without(area, earlier).is_empty:

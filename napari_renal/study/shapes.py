@@ -28,6 +28,14 @@ def without(shape: Geometry, others: Sequence[Geometry]) -> Geometry:
     return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
 
 
+def half_in(shape: Geometry, area: Geometry) -> bool:
+    """Whether at least half of a shape lies in the area. A point or line need only meet it."""
+    shapely.prepare(area)
+    if area.contains(shape):
+        return True
+    return bool(area.intersects(shape) and area.intersection(shape).area >= shape.area / 2)
+
+
 def without_holes(shape: Geometry) -> Geometry:
     shells = shapely.get_exterior_ring(shapely.get_parts(polygonal(shape)))
     return shapely.union_all([shapely.Polygon(shell) for shell in shells])
