@@ -28,6 +28,7 @@ class Source:
     weight: float = 1.0
     focus_share: float = 0.5
     zoom: tuple[float, float] = (0.75, 1.33)
+    bend_px: float = 0  # smooth random distortion, which keeps a few examples from being memorised
 
 
 @dataclass

@@ -37,11 +37,10 @@ def patch_sampler(card: Card, sources: Sequence[Source], size_px: int) -> Sample
         zoom = np.exp(rng.uniform(*np.log(source.zoom)))
         centre = _pick_centre(example, size_px / zoom, focused, rng)
         matrix = _placement(centre, (zoom, zoom), size_px, rng, any_angle=rng.random() < 0.5)
-        size = (size_px, size_px)
-        image = cv2.warpAffine(example.image, matrix, size, borderValue=_GLASS if bright else 0)
-        allowed = cv2.warpAffine(
-            example.allowed.view(np.int32), matrix, size, flags=cv2.INTER_NEAREST
-        )
+        x, y = _origins(matrix, size_px, source.bend_px, rng)
+        beyond = _GLASS if bright else 0
+        image = cv2.remap(example.image, x, y, cv2.INTER_LINEAR, borderValue=beyond)
+        allowed = cv2.remap(example.allowed.view(np.int32), x, y, cv2.INTER_NEAREST)
         return (vary_stain if bright else vary_fluorescence)(image, rng), allowed.view(np.uint32)
 
     return sample
@@ -89,6 +88,18 @@ def _pick_centre(
                 break
     inset = np.minimum(0.42 * span_px, size / 2)
     return np.clip(centre, inset, size - inset)
+
+
+def _origins(
+    matrix: np.ndarray, size_px: int, bend_px: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The x and y in the example from which each pixel of the patch comes."""
+    places = np.dstack(np.meshgrid(*[np.arange(size_px, dtype=np.float32)] * 2))
+    if bend_px:
+        shifts = rng.normal(0, bend_px * rng.random(), (4, 4, 2)).astype(np.float32)
+        places += cv2.resize(shifts, (size_px, size_px), interpolation=cv2.INTER_CUBIC)
+    x, y = cv2.split(cv2.transform(places, cv2.invertAffineTransform(matrix)))
+    return x, y
 
 
 def _placement(

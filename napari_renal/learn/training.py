@@ -98,12 +98,16 @@ def _inherit(
     """Copy the weights that fit. In the last layer, labels are matched by name."""
     state = network.state_dict()
     for name, value in old.state_dict().items():
+        if name not in state:
+            continue
         if "head." in name and state[name].shape[1:] == value.shape[1:]:
+            rows = state[name].unflatten(0, (len(labels), -1))  # a label can have several
+            old_rows = value.unflatten(0, (len(old_labels), -1))
             for row, label in enumerate(labels):
                 if label in old_labels:
-                    state[name][row] = value[old_labels.index(label)]
+                    rows[row] = old_rows[old_labels.index(label)]
                 else:  # a little less likely than the average label, so it changes no prediction
-                    state[name][row] = value.mean(0) - float(value.ndim == 1)
-        elif name in state and state[name].shape == value.shape:
+                    rows[row] = old_rows.mean(0) - float(value.ndim == 1)
+        elif state[name].shape == value.shape:
             state[name] = value
     network.load_state_dict(state)

@@ -24,12 +24,20 @@ class _Part(BaseModel):
 
 
 class Network(_Part):
-    """A segmentation-models-pytorch network."""
+    """A segmentation-models-pytorch network, or one of its encoders under a light decoder."""
 
-    architecture: Literal["unet", "deeplabv3", "deeplabv3plus"] = "unet"
+    architecture: Literal["unet", "light-unet", "deeplabv3", "deeplabv3plus"] = "unet"
     encoder: Encoder = "tu-resnet18.a1_in1k"
     depth: int = Field(default=4, ge=3, le=5)
     decoder_channels: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = (64, 32, 16, 16)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.architecture == "light-unet" and not 0 < len(self.decoder_channels) < self.depth:
+            raise ValueError(
+                "a light-unet has from one to depth - 1 decoder levels"
+            )
+        return self
 
 
 class Classifier(_Part):

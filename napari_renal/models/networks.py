@@ -13,6 +13,7 @@ from torch.utils.hooks import RemovableHandle
 from napari_renal.errors import ModelError
 from napari_renal.files import atomic_file
 from napari_renal.models.card import Card, Classifier
+from napari_renal.models.light_unet import LightUnet
 from napari_renal.models.model import CLASSIFIER, Model
 
 MAX_PARAMETERS = 200_000_000
@@ -44,15 +45,18 @@ class ObjectClassifier(nn.Module):
 def build_segmenter(card: Card, *, pretrained: bool = False) -> Scaled:
     """With `pretrained`, the encoder's ImageNet weights are downloaded."""
     spec = card.network
-    options = {"decoder_channels": spec.decoder_channels} if spec.architecture == "unet" else {}
     imagenet = True if spec.encoder.startswith("tu-") else "imagenet"
+    weights, classes = imagenet if pretrained else None, len(card.channels)
+    if spec.architecture == "light-unet":
+        return Scaled(LightUnet(spec.encoder, spec.depth, weights, spec.decoder_channels, classes))
+    options = {"decoder_channels": spec.decoder_channels} if spec.architecture == "unet" else {}
     return Scaled(
         smp.create_model(
             spec.architecture,
             encoder_name=spec.encoder,
             encoder_depth=spec.depth,
-            encoder_weights=imagenet if pretrained else None,
-            classes=len(card.channels),
+            encoder_weights=weights,
+            classes=classes,
             **options,
         )
     )

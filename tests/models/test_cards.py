@@ -52,6 +52,7 @@ def output(**fields):
         (output(channels=["mauve"]), "unknown channels"),
         (output(border_px=2), "unknown channels"),
         (output(inside="Tubule"), "must follow"),
+        ({"network": {"architecture": "light-unet"}}, "decoder levels"),
         (output(max_size_px=10**6), "max_size_px"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
