@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor, nn
+from torch.nn import functional
 
 from napari_renal.files import atomic_file
 from napari_renal.models.model import CLASSIFIER, Model
@@ -17,7 +19,9 @@ def convert(
     model: Model, weights: str, path: Path, calibration: Iterable[np.ndarray] | None = None
 ) -> None:
     """With `calibration` tiles, which set the range of each layer, the graph is quantised."""
-    network = torch.nn.Sequential(load_network(model, weights), torch.nn.Softmax(1)).eval()
+    network = nn.Sequential(load_network(model, weights), _Softmax()).eval()
+    if calibration is not None:
+        _align_channels(network)
     spec = model.card.classifier
     side = spec.size_px if spec and weights == CLASSIFIER else model.card.tile_px
     with atomic_file(path) as scratch, warnings.catch_warnings(action="ignore"):
@@ -26,12 +30,51 @@ def convert(
             (torch.zeros((1, side, side, 3), dtype=torch.uint8),),
             scratch,
             input_names=["pixels"],
-            dynamic_axes={"pixels": {0: "batch"}},
             opset_version=17,
             dynamo=False,  # the tracing exporter needs no further package, and takes under a second
         )
         if calibration is not None:
             _quantize(scratch, calibration)
+
+
+class _Softmax(nn.Module):
+    """Spelt out, since ONNX Runtime's own takes as long over an image's channels as the network."""
+
+    def forward(self, logits: Tensor) -> Tensor:
+        odds = (logits - logits.amax(1, keepdim=True)).exp()
+        return odds / odds.sum(1, keepdim=True)
+
+
+class _Aligned(nn.Module):
+    """The same convolution, padded with zeros to channel counts that the 8-bit kernels take."""
+
+    def __init__(self, convolution: nn.Conv2d) -> None:
+        super().__init__()
+        self._outputs = convolution.out_channels
+        self._extra_inputs, extra_outputs = _shortfall(convolution)
+        padding = (0, 0, 0, 0, 0, self._extra_inputs, 0, extra_outputs)
+        convolution.weight = nn.Parameter(functional.pad(convolution.weight, padding))
+        if convolution.bias is not None:
+            convolution.bias = nn.Parameter(functional.pad(convolution.bias, (0, extra_outputs)))
+        self.convolution = convolution
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self._extra_inputs:
+            images = torch.cat([images, *[images[:, :1]] * self._extra_inputs], 1)
+        result = self.convolution(images)
+        return (
+            result[:, : self._outputs] if len(self.convolution.weight) > self._outputs else result
+        )
+
+
+def _shortfall(convolution: nn.Conv2d) -> tuple[int, int]:
+    return -convolution.in_channels % 4, -convolution.out_channels % 16
+
+
+def _align_channels(network: nn.Module) -> None:
+    for name, module in list(network.named_modules()):
+        if type(module) is nn.Conv2d and module.groups == 1 and any(_shortfall(module)):
+            network.set_submodule(name, _Aligned(module).eval())
 
 
 def _quantize(path: Path, calibration: Iterable[np.ndarray]) -> None:

@@ -17,7 +17,12 @@ def onnx_predictor(graph: Path) -> Predictor:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # tiles run side by side, which scales better
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    return lambda images: session.run(None, {"pixels": np.ascontiguousarray(images)})[0]
+
+    def predict(images: np.ndarray) -> np.ndarray:
+        singles = np.ascontiguousarray(images)[:, None]  # a graph of fixed shape runs faster
+        return np.concatenate([session.run(None, {"pixels": one})[0] for one in singles])
+
+    return predict
 
 
 def core_count() -> int:

@@ -75,7 +75,9 @@ class Grid:
         return Window(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
 
     def region(self, window: Window) -> Region:
-        return Region.from_bounds(*(np.tile(self.scale, 2) * window).tolist())
+        x, y = self.scale.tolist()
+        left, top, right, bottom = map(int, window)
+        return Region.from_bounds(left * x, top * y, right * x, bottom * y)
 
     def box(self, window: Window) -> Geometry:
         return shapely.box(*self.region(window).bounds)

@@ -5,10 +5,12 @@ any window that holds it. That is what makes seams invisible and a view agree wi
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+import shapely
+from scipy import ndimage
 from shapely import Geometry
 
 from napari_renal.models.card import Output
@@ -19,6 +21,8 @@ from napari_renal.segment.tracing import Placed, trace
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _NECK_RATIO = 0.75  # two lobes part where the neck is narrower than this share of the lesser one
 _EDGE_PAD = 3
+_STEPS_PER_RIM_PX = 3
+_SLACK_PX = 48  # holds the small objects on a window's edge, which saves a second pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,51 +33,79 @@ class Instance:
 
 def find_instances(probabilities: Probabilities, output: Output, core: Window) -> list[Instance]:
     """The objects of one class that may meet `core`, each whole."""
-    grid = probabilities.grid
-    planes = [probabilities.card.outputs.index(output), -1]
-    reach = 3 * output.border_px
-    threshold = output.core_threshold if reach else output.threshold
-    margin, near = 2 * reach + 2, core.padded(reach + 1)
-    window = near.padded(margin).clipped(grid.whole)
-    while True:
-        probability, border = probabilities.read(window, planes)
-        seeds = (probability > 255 * threshold).view(np.uint8)
-        if output.border_px > 1:  # a speck within a wide rim would take a bite from its neighbour
-            seeds = cv2.morphologyEx(seeds, cv2.MORPH_OPEN, _CROSS)
-        _, labels, stats, _ = cv2.connectedComponentsWithStats(seeds, connectivity=4)
-        chosen = np.unique(labels[near.clipped(window).within(window)])
-        chosen = chosen[(chosen > 0) & (stats[chosen, 2:4].max(axis=1) <= output.max_size_px)]
-        if not len(chosen):
-            return []
-        corners = stats[chosen, :2] + window[:2]
-        needed = Window(*corners.min(axis=0), *(corners + stats[chosen, 2:4]).max(axis=0))
-        wider = _widened(window, needed.padded(margin), probabilities.step).clipped(grid.whole)
-        if wider == window:
-            break
-        window = wider
-    if reach:
-        probability = cv2.add(probability, border)
+    grid, reach = probabilities.grid, _STEPS_PER_RIM_PX * output.border_px
+    window, probability, labels, boxes = _seeds(probabilities, output, core.padded(reach + 1))
+    if reach and boxes:
         labels = _grow(labels, probability > 255 * output.threshold, reach)
     min_px = output.min_area_um2 / grid.mpp**2
     masks, confidences, islands = [], [], set[int]()
-    chosen = chosen[np.argsort(stats[chosen, 1])]  # a ring comes before the islands in its hole
-    for label, (x, y, width, height, _) in zip(
-        chosen.tolist(), stats[chosen].tolist(), strict=True
-    ):
+    # From the top, so that a ring comes before the islands in its hole.
+    for label, (x, y, width, height) in sorted(boxes.items(), key=lambda item: item[1][1]):
         left, top = max(x - reach, 0), max(y - reach, 0)
         box = np.s_[top : y + height + reach, left : x + width + reach]
         mask = labels[box] == label
         if mask.size < min_px or label in islands:
             continue
-        if output.fill_holes:
-            mask, holed = _filled(mask), mask
-            islands.update(np.unique(labels[box][mask > holed]).tolist())
+        if output.fill_holes and (filled := _filled(mask)) is not mask:
+            islands.update(labels[box][filled > mask].tolist())
+            mask = filled
         for part in _split(mask, min_px) if output.split else [mask]:
             if np.count_nonzero(part) >= min_px:
                 masks.append(_past_edges(part, window.left + left, window.top + top, grid.whole))
-                confidences.append(round(float(probability[box][part].mean()) / 255, 3))
-    found = zip(grid.to_slide(trace(masks)), confidences, strict=True)
-    return [Instance(outline, confidence) for outline, confidence in found if outline.area > 0]
+                mean = cv2.mean(probability[box], part.view(np.uint8))[0]
+                confidences.append(round(mean / 255, 3))
+    outlines = grid.to_slide(trace(masks))
+    solid = np.flatnonzero(shapely.area(outlines) > 0).tolist()
+    return [Instance(outlines[index], confidences[index]) for index in solid]
+
+
+class _Seeds(NamedTuple):
+    window: Window
+    probability: np.ndarray  # of the class, its rim included
+    labels: np.ndarray
+    boxes: dict[int, list[int]]  # x, y, width and height of each label that was asked for
+
+
+def _seeds(probabilities: Probabilities, output: Output, near: Window) -> _Seeds:
+    """The cores that meet `near`, in a window that is widened until it holds them with room."""
+    whole, step = probabilities.grid.whole, probabilities.step
+    planes = [probabilities.card.outputs.index(output), -1]
+    threshold = output.core_threshold if output.border_px else output.threshold
+    margin = 2 * _STEPS_PER_RIM_PX * output.border_px + 2
+    window = near.padded(margin + _SLACK_PX).clipped(_widened(near, near.padded(margin), step))
+    window = window.clipped(whole)
+    while True:
+        probability, border = probabilities.read(window, planes)
+        seeds = (probability > 255 * threshold).view(np.uint8)
+        if output.border_px > 1:  # a speck within a wide rim would take a bite from its neighbour
+            seeds = cv2.morphologyEx(seeds, cv2.MORPH_OPEN, _CROSS)
+        labels, boxes = _components(seeds, near.clipped(window).within(window))
+        boxes = {label: box for label, box in boxes.items() if max(box[2:]) <= output.max_size_px}
+        wider = window
+        if boxes:
+            corners, sizes = np.hsplit(np.array(list(boxes.values())), 2)
+            corners += window[:2]
+            needed = Window(*corners.min(axis=0), *(corners + sizes).max(axis=0))
+            wider = _widened(window, needed.padded(margin), step).clipped(whole)
+        if wider == window:
+            extent = cv2.add(probability, border) if output.border_px else probability
+            return _Seeds(window, extent, labels, boxes)
+        window = wider
+
+
+def _components(
+    mask: np.ndarray, asked: tuple[slice, slice]
+) -> tuple[np.ndarray, dict[int, list[int]]]:
+    """The labelled pieces, and the boxes of those that have a pixel in the `asked` part."""
+    count, labels = cv2.connectedComponents(mask, connectivity=4)
+    met = np.zeros(count, bool)
+    met[labels[asked][mask[asked].view(bool)]] = True
+    places = enumerate(ndimage.find_objects(labels, count - 1) if met.any() else (), 1)
+    return labels, {
+        label: [x.start, y.start, x.stop - x.start, y.stop - y.start]
+        for label, (y, x) in places
+        if met[label]
+    }
 
 
 def _widened(window: Window, needed: Window, tile_step: int) -> Window:
@@ -91,25 +123,25 @@ def _widened(window: Window, needed: Window, tile_step: int) -> Window:
 
 def _grow(labels: np.ndarray, extent: np.ndarray, steps: int) -> np.ndarray:
     """Grow seeds over their rims. A tie goes to the seed above, then to the left."""
-    grown = labels.copy()
-    moves: list[tuple[Any, Any]] = [
-        (np.s_[1:], np.s_[:-1]),
-        (np.s_[:, 1:], np.s_[:, :-1]),
-        (np.s_[:-1], np.s_[1:]),
-        (np.s_[:, :-1], np.s_[:, 1:]),
-    ]
-    free = extent & (labels == 0)
+    grown = np.pad(labels, 1)
+    flat, row = grown.ravel(), grown.shape[1]
+    free = np.flatnonzero(np.pad(extent & (labels == 0), 1))
     for _ in range(steps):
-        before = grown.copy()
-        for target, source in moves:
-            taken = free[target] & (before[source] > 0)
-            np.copyto(grown[target], before[source], where=taken)
-            free[target] ^= taken
-    return grown
+        nearest = flat[free + 1]
+        for offset in (row, -1, -row):
+            other = flat[free + offset]
+            nearest = np.where(other > 0, other, nearest)
+        flat[free] = nearest
+        free = free[nearest == 0]
+    return grown[1:-1, 1:-1]
 
 
 def _filled(mask: np.ndarray) -> np.ndarray:
-    contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    """The mask without its holes, which is the same array if it has none."""
+    pixels = mask.view(np.uint8)
+    if len(cv2.findContours(pixels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]) == 1:
+        return mask
+    contours, _ = cv2.findContours(pixels, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return cv2.drawContours(np.zeros(mask.shape, np.uint8), contours, -1, 1, cv2.FILLED).view(bool)
 
 

@@ -15,19 +15,23 @@ from napari_renal.segment.probabilities import Probabilities
 from napari_renal.segment.tracing import trace
 
 _TILES_PER_CHUNK = 4
+_CHUNKS_AHEAD = 3
 _SMOOTHING_PX = 1.0
 _OVERLAP = 3
 
 
 def find_pieces(probabilities: Probabilities) -> Generator[Progress, None, list[Instance]]:
     """Yield progress, and return the pieces of the card's one output."""
+    grid, output = probabilities.grid, probabilities.card.outputs[0]
+    whole, side = grid.whole, probabilities.step * _TILES_PER_CHUNK
+    chunks = [chunk.clipped(whole) for chunk in whole.cells(side)]
+    for chunk in chunks[:_CHUNKS_AHEAD]:
+        probabilities.request(chunk)
+    # These take seconds, in which the first tiles are worked out.
     import dask.array
     import zarr
     from dask_image import ndfilters, ndmeasure
 
-    grid, output = probabilities.grid, probabilities.card.outputs[0]
-    whole, side = grid.whole, probabilities.step * _TILES_PER_CHUNK
-    chunks = [chunk.clipped(whole) for chunk in whole.cells(side)]
     parts: defaultdict[int, list[Geometry]] = defaultdict(list)
     certainty: defaultdict[int, np.ndarray] = defaultdict(lambda: np.zeros(2))
     with tempfile.TemporaryDirectory() as scratch:
@@ -38,6 +42,8 @@ def find_pieces(probabilities: Probabilities) -> Generator[Progress, None, list[
             for kind in ("uint8", "int32")
         )
         for done, chunk in enumerate(chunks, 1):
+            for coming in chunks[done : done + _CHUNKS_AHEAD]:
+                probabilities.request(coming)
             stored[chunk.within(whole)] = probabilities.read(chunk, [0])[0]
             yield Progress(probabilities.card.name, done, len(chunks) + 1)
         smooth = dask.array.from_zarr(stored)

@@ -34,7 +34,7 @@ def plan_run(
     if not models:
         raise ModelError(f"There is no model for {slide.modality} images. Give a model's folder.")
     ordered = with_prerequisites(models, study)
-    for model in (*models, *ordered):
+    for model in sorted(ordered, key=lambda model: model not in models):  # name an asked one first
         check_suited(model, slide, options.species)
     if slide.modality is Modality.FLUORESCENCE:  # refuses a channel or plane that is not there
         slide.read_channel(Region(-2, -2, 1, 1), (1, 1), channel=options.channel, z=options.z)
@@ -57,13 +57,14 @@ def with_prerequisites(models: Sequence[Model], study: Study | None) -> list[Mod
                 f"Two of the models are named {model.name}, so one would replace the other's "
                 "objects. Choose one of them."
             )
+    missing = any(name not in chosen for model in models for name in model.card.requires)
+    known = {m.name: m for m in (available_models(study) if missing else ())} | chosen
     ordered: dict[str, Model] = {}
 
     def add(model: Model, chain: tuple[str, ...]) -> None:
         if model.name in chain:
             raise ModelError(f"The model {model.name} requires itself. Correct its card.")
         for name in model.card.requires:
-            known = {m.name: m for m in available_models(study)} | chosen
             if name not in known:
                 raise ModelError(f"{model.name} needs the model {name!r}. Run the two together.")
             add(known[name], (*chain, model.name))

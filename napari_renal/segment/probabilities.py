@@ -60,7 +60,8 @@ class Probabilities:
 
     def request(self, window: Window) -> dict[Window, Future[Tiles]]:
         """Start on the window's tiles in the background."""
-        wanted = [t for t in window.clipped(self.grid.whole).cells(self.step) if self.passes(t)]
+        cells = window.clipped(self.grid.whole).cells(self.step)
+        wanted = [tile for tile in cells if tile in self._tiles or self.passes(tile)]
         futures = {tile: self._tiles[tile] for tile in wanted if tile in self._tiles}
         missing = [tile for tile in wanted if tile not in futures]
         for start in range(0, len(missing), self._batch):
@@ -76,7 +77,8 @@ class Probabilities:
         for tile, future in self.request(window).items():
             if (computed := future.result().get(tile)) is not None:
                 part = tile.clipped(window).clipped(self.grid.whole)
-                values[:, *part.within(window)] = computed[:, *part.within(tile)][planes]
+                for row, plane in enumerate(planes):
+                    values[row, *part.within(window)] = computed[plane, *part.within(tile)]
         return values
 
     def passes(self, window: Window) -> bool:
@@ -101,12 +103,15 @@ class Probabilities:
         if not images:
             return {}
         batch = np.stack(list(images.values()))
-        total = sum(self._predict(batch[:, ::y, ::x])[..., ::y, ::x] for y, x in self._flips)
-        core = np.asarray(total)[..., margin : margin + self.step, margin : margin + self.step]
-        planes = np.stack([core[:, group].sum(axis=1) for group in self._groups], axis=1)
-        return dict(
-            zip(images, (planes * (255 / len(self._flips)) + 0.5).astype(np.uint8), strict=True)
-        )
+        core = slice(margin, margin + self.step)
+        planes = np.zeros((len(batch), len(self._groups), self.step, self.step), np.float32)
+        for y, x in self._flips:
+            channels = self._predict(batch[:, ::y, ::x])[..., ::y, ::x][..., core, core]
+            for plane, group in enumerate(self._groups):
+                for channel in group:
+                    planes[:, plane] += channels[:, channel]
+        planes *= 255 / len(self._flips)
+        return dict(zip(images, np.rint(planes, out=planes).astype(np.uint8), strict=True))
 
 
 def class_probability(
