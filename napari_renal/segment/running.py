@@ -115,8 +115,7 @@ def _run_to_do(
 def _inputs_digest(store: SlideStore, model: Model) -> str:
     """Changes when the tissue or the other objects that guide the model do."""
     names = {name for output in model.card.outputs for name in (output.inside, *output.outside)}
-    names |= {TISSUE} if model.card.requires else set()
-    guides = store.objects(classes=names - {None, *model.card.classes})
+    guides = store.objects(classes={TISSUE, *names} - {None, *model.card.classes})
     return hashlib.sha256(b"".join(sorted(item.geometry.wkb for item in guides))).hexdigest()[:16]
 
 

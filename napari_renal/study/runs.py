@@ -15,6 +15,8 @@ from napari_renal import __version__
 from napari_renal.errors import SlideBusyError, StudyError
 from napari_renal.slides.geometry import Region
 from napari_renal.study import rows
+from napari_renal.study.classes import TISSUE
+from napari_renal.study.coverage import remember_tissue
 from napari_renal.study.database import Database, now
 from napari_renal.study.journal import Journal
 from napari_renal.study.objects import Role, SlideObject
@@ -66,6 +68,8 @@ class Runs:
         settings: Mapping[str, Any] | None = None,
     ) -> Run:
         with self._database.writing() as sql:
+            if TISSUE in classes:
+                remember_tissue(sql)
             sql.execute(
                 "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
                 (
@@ -105,9 +109,10 @@ class Runs:
             stale = [item for item, hit in zip(own, inside, strict=True) if hit]
             outside = [item for item, hit in zip(own, inside, strict=True) if not hit]
             stale += displaced(outside, admitted)
-            unchanged = set(stale) & set(admitted)
-            rows.delete(sql, (item.id for item in stale if item not in unchanged))
-            rows.insert(sql, [item for item in admitted if item not in unchanged])
+            before = {item.id: item for item in stale}
+            unchanged = {item.id for item in admitted if before.get(item.id) == item}
+            rows.delete(sql, (key for key in before if key not in unchanged))
+            rows.insert(sql, [item for item in admitted if item.id not in unchanged])
             _forget_unreadable(sql, run.model, area)
             sql.execute(
                 "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?)",

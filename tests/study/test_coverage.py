@@ -42,6 +42,13 @@ def test_so_does_tissue_drawn_where_the_model_found_none(store, predict):
     assert unseen(store) == CORE.area
 
 
+def test_so_does_tissue_that_a_second_tissue_run_adds(store, predict):
+    predict(CORE, class_name="Tissue")
+    predict()
+    predict(CORE, OTHER, class_name="Tissue")
+    assert unseen(store) == OTHER.area
+
+
 def test_a_run_that_no_tissue_guided_looked_everywhere(store, predict):
     predict()
     editing.paint(store, CORE, "Tissue")
