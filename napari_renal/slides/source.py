@@ -9,7 +9,7 @@ from napari_renal.errors import SlideError
 from napari_renal.slides.geometry import PixelSize, Region
 from napari_renal.slides.raster import Raster
 
-MAX_SIDE_PX = 500_000
+MAX_SIDE_PX = 1_000_000
 # PNG, JPEG and some TIFF files can only be decoded in one piece.
 MAX_UNTILED_PX = 400_000_000
 _SKIPPED_AXES = {"T": "time points", "M": "mosaic tiles", "P": "positions"}

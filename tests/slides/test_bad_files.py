@@ -102,7 +102,7 @@ def test_sizes_past_the_limits_are_refused_from_the_header(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.zeros((16, 16), np.uint8), tile=(16, 16), metadata=None)
     with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
         tiff.pages.first.tags["ImageWidth"].overwrite(2**31)
-    with pytest.raises(SlideError, match="limit is 500,000"):
+    with pytest.raises(SlideError, match="limit is 1,000,000"):
         open_slide(tmp_path / "a.tif")
 
     Image.new("RGB", (1, 1)).save(tmp_path / "a.png")
