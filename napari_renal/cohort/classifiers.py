@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from napari_renal.cohort import plots
 from napari_renal.cohort.findings import Findings, interval, intervals, shown
-from napari_renal.cohort.inference import adjust_p, stratified_folds
+from napari_renal.cohort.inference import FOLDS, adjust_p, stratified_folds
 from napari_renal.cohort.roc import auc, auc_interval, delong_test
 from napari_renal.errors import DataError, import_extra
 
 MODELS = {"logistic": "Logistic regression", "forest": "Random forest", "xgboost": "XGBoost"}
 MIN_PATIENTS = 30
 MIN_EACH_OUTCOME = 10
-FOLDS = 5
 SHUFFLES = 5
 _SHOWN_IMPORTANCES = 12
 
@@ -52,7 +52,7 @@ def classify(
     for model, (kind, names) in itertools.product(dict.fromkeys(models), kinds.items()):
         x, explain = values[names].to_numpy(), len(names) == values.shape[1]
         selectable = np.isin(names, image.columns)
-        held_out = _held_out(model, x, y, fold, selectable, select, explain, seed)
+        held_out = held_out_scores(model, x, y, fold, seed, selectable, select, explain)
         scores[model, kind] = held_out[0]
         if explain:
             areas = auc(y, held_out)
@@ -96,15 +96,15 @@ def _estimator(model: str, seed: int) -> Any:
     )
 
 
-def _held_out(
+def held_out_scores(
     model: str,
     x: np.ndarray,
     y: np.ndarray,
     fold: np.ndarray,
-    selectable: np.ndarray,
-    select: int | None,
-    explain: bool,
     seed: int,
+    selectable: np.ndarray | None = None,
+    select: int | None = None,
+    explain: bool = False,
 ) -> np.ndarray:
     """Held-out probabilities; to `explain` them, further rows with each feature shuffled."""
     shuffled = np.repeat(np.arange(x.shape[1]), SHUFFLES if explain else 0)
@@ -112,7 +112,7 @@ def _held_out(
     for test in (fold == index for index in range(FOLDS)):
         known = _standardised(x, train=~test)
         kept = np.ones(x.shape[1], dtype=bool)
-        if select is not None:
+        if selectable is not None and select is not None:
             strength = np.abs(auc(y[~test], known[~test].T) - 0.5)
             kept[np.flatnonzero(selectable)[np.argsort(-strength[selectable])[select:]]] = False
         estimator = _estimator(model, seed).fit(known[~test][:, kept], y[~test])
@@ -150,16 +150,8 @@ def _report(findings: Findings, scores: dict[tuple[str, str], np.ndarray], y: np
     for each, (model, rows) in zip(axes, areas.groupby("model", sort=False), strict=True):
         found = (f"{r.features} {interval(r.auc, r.ci_low, r.ci_high)}" for r in rows.itertuples())
         findings.summary.append(f"{MODELS[model]}: {'; '.join(found)}.")
-        each.plot([0, 1], [0, 1], color=plots.GREY, lw=1, ls=":")
-        for color, kind in zip(plots.COLORS, rows["features"], strict=False):
-            curve = import_extra("sklearn.metrics", extra="cohort").roc_curve(
-                y, scores[model, kind]
-            )
-            each.plot(*curve[:2], color=color)
-        plots.name_axes(each, "1 − specificity", "Sensitivity", MODELS[model])
-        plots.legend(
-            each, [f"{r.features} {r.auc:.2f}" for r in rows.itertuples()], loc="lower right"
-        )
+        named = {f"{r.features} {r.auc:.2f}": scores[model, r.features] for r in rows.itertuples()}
+        draw_roc(each, y, named, MODELS[model])
     names = areas["model"].map(MODELS).tolist()
     findings.add(
         "Discrimination",
@@ -183,6 +175,15 @@ def _report(findings: Findings, scores: dict[tuple[str, str], np.ndarray], y: np
         "the same information hide each other.",
         plots={"importances": _importance_plot(findings.tables["importances"])},
     )
+
+
+def draw_roc(axes: Axes, y: np.ndarray, scores: dict[str, np.ndarray], title: str = "") -> None:
+    metrics = import_extra("sklearn.metrics", extra="cohort")
+    axes.plot([0, 1], [0, 1], color=plots.GREY, lw=1, ls=":")
+    for color, score in zip(plots.COLORS, scores.values(), strict=False):
+        axes.plot(*metrics.roc_curve(y, score)[:2], color=color)
+    plots.name_axes(axes, "1 − specificity", "Sensitivity", title)
+    plots.legend(axes, list(scores), loc="lower right")
 
 
 def _importance_plot(importances: pd.DataFrame) -> Figure:

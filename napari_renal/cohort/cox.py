@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from napari_renal.cohort.identity import some
-from napari_renal.cohort.inference import SEED, Z_95, stratified_folds
+from napari_renal.cohort.inference import FOLDS, SEED, Z_95, stratified_folds
 from napari_renal.errors import DataError, import_extra
 
 MIN_EVENTS = 10
@@ -104,18 +104,24 @@ def concordance(risk: np.ndarray, time: np.ndarray, event: np.ndarray) -> float:
 
 
 def held_out_concordance(
-    design: pd.DataFrame, time: pd.Series, event: pd.Series, *, folds: int = 5, seed: int = SEED
+    design: pd.DataFrame, time: pd.Series, event: pd.Series, *, seed: int = SEED
 ) -> float:
     """Mean C of each fold under a model fitted to the others; NaN if one cannot be fitted."""
-    fold, scores = stratified_folds(event.to_numpy(), folds, seed), []
-    for test in (fold == index for index in range(folds)):
+    fold = stratified_folds(event.to_numpy(), FOLDS, seed)
+    return float(np.mean([fold_concordance(design, time, event, fold == n) for n in range(FOLDS)]))
+
+
+def fold_concordance(
+    design: pd.DataFrame, time: pd.Series, event: pd.Series, test: np.ndarray
+) -> float:
+    risk = np.zeros(test.sum())  # a model of no terms predicts at chance
+    if design.shape[1]:
         try:
             model = fit_cox(design[~test], time[~test], event[~test])
         except DataError:
             return np.nan
         risk = design[test].to_numpy() @ model.terms["coefficient"].to_numpy()
-        scores.append(concordance(risk, time[test].to_numpy(), event[test].to_numpy()))
-    return float(np.mean(scores))
+    return concordance(risk, time[test].to_numpy(), event[test].to_numpy())
 
 
 def _proportional_hazards(

@@ -15,8 +15,16 @@ SMALLEST_SHARE = 0.1
 class Cut:
     value: float  # the low group is at or below it
     statistic: float
-    p_lausen_1992: float
-    p_lausen_1994: float
+    low_sizes: np.ndarray  # of every cut that was tried
+    patients: int
+
+    @property
+    def p_lausen_1992(self) -> float:
+        return lausen_1992(self.statistic)
+
+    @property
+    def p_lausen_1994(self) -> float:
+        return lausen_1994(self.statistic, self.low_sizes, self.patients)
 
     @property
     def p_value(self) -> float:
@@ -24,12 +32,16 @@ class Cut:
         return min(self.p_lausen_1992, self.p_lausen_1994)
 
 
-def best_cut(values: ArrayLike, time: ArrayLike, event: ArrayLike) -> Cut:
-    values, time, event = (np.asarray(each, dtype=float) for each in (values, time, event))
-    total = len(values)
-    rank = stats.rankdata(time, "max").astype(int)
-    hazard = np.bincount(rank, event / (total - rank + 1)).cumsum()
-    scores = (event - hazard[rank])[np.argsort(values)]
+def log_rank_scores(time: ArrayLike, event: ArrayLike) -> np.ndarray:
+    """Each patient's event, less the Nelson-Aalen hazard that they have lived through."""
+    rank, event = stats.rankdata(time, "max").astype(int), np.asarray(event, dtype=float)
+    return event - np.bincount(rank, event / (len(rank) - rank + 1)).cumsum()[rank]
+
+
+def best_cut(values: ArrayLike, scores: np.ndarray) -> Cut:
+    """The cut of `values` that best separates the patients' `log_rank_scores`."""
+    values = np.asarray(values, dtype=float)
+    total, scores = len(values), scores[np.argsort(values)]
     levels, counts = np.unique(values, return_counts=True)
     sizes = counts.cumsum()
     allowed = (sizes >= int(SMALLEST_SHARE * total)) & (sizes <= int((1 - SMALLEST_SHARE) * total))
@@ -40,8 +52,7 @@ def best_cut(values: ArrayLike, time: ArrayLike, event: ArrayLike) -> Cut:
     levels, low = levels[allowed], sizes[allowed]
     spread = np.sqrt(low * (total - low) / total * scores.var(ddof=1))
     z = np.abs(scores.cumsum()[low - 1] - low * scores.mean()) / spread
-    best = float(z.max())
-    return Cut(float(levels[z.argmax()]), best, lausen_1992(best), lausen_1994(best, low, total))
+    return Cut(float(levels[z.argmax()]), float(z.max()), low, total)
 
 
 def lausen_1992(z: float) -> float:

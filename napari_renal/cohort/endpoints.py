@@ -1,5 +1,6 @@
 """Kidney endpoints and eGFR slopes from serial measurements."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from napari_renal.cohort.data import JOIN_COLUMNS, Cohort
 from napari_renal.cohort.identity import match_patients, some
 from napari_renal.cohort.loading import TableLike, read_source
 from napari_renal.errors import DataError
+from napari_renal.exchange.spreadsheets import name_key
 
 TimeUnit = Literal["years", "months", "days"]
 PER_YEAR = {"years": 1.0, "months": 12.0, "days": 365.25}
@@ -40,7 +42,8 @@ def add_endpoints(
 
     `time` counts from the biopsy, or holds dates if `biopsy_date` names a clinical column.
     `failure_time` is a clinical column of the same kind: when dialysis or a transplant began,
-    and empty for everyone else. `start_years` moves the baseline, and time 0, to a later landmark.
+    and empty for everyone else. It has the unit of `time` unless its name gives another.
+    `start_years` moves the baseline, and time 0, to a later landmark.
     """
     notes = list(cohort.notes)
     source = read_source(follow_up, subject or cohort.subject, notes, [time, egfr])
@@ -57,10 +60,15 @@ def add_endpoints(
                 f"{time!r} does not hold times since the biopsy. If it holds dates, name the "
                 "clinical column of biopsy dates with --biopsy-date."
             )
-        per_year = PER_YEAR[unit or _unit_in_name(time)]
-        years = source.table.numbers(time) / per_year
+        if (own_unit := unit or _unit_in_name(time)) is None:
+            raise DataError(
+                f"The unit of {time!r} is unclear. Give --time-unit years, months or days."
+            )
+        years = source.table.numbers(time) / PER_YEAR[own_unit]
         if failure_time:
-            failure = cohort.numbers(failure_time) / per_year
+            failure = (
+                cohort.numbers(failure_time) / PER_YEAR[_unit_in_name(failure_time) or own_unit]
+            )
     visits = pd.DataFrame({"patient": patient, "years": years, "egfr": source.table.numbers(egfr)})
     _require_plausible(visits, source.table.name)
     visits["years"] -= start_years
@@ -92,6 +100,16 @@ def add_endpoints(
         files=[*cohort.files, *([Path(follow_up)] if isinstance(follow_up, str | Path) else [])],
         endpoints=derived.reset_index(),
     )
+
+
+def require_known_at_start(cohort: Cohort, predictors: Sequence[str]) -> None:
+    """What is derived from the later visits would give the outcome away."""
+    later = {name_key(name) for name in (ENDPOINT, ENDPOINT_YEARS, SLOPE)}
+    if cohort.endpoints is not None and (found := [n for n in predictors if name_key(n) in later]):
+        raise DataError(
+            f"{found[0]!r} comes from the follow-up, so it cannot help to predict the outcome. "
+            f"Leave it out; {BASELINE} is known at the start."
+        )
 
 
 def follow_up_to(
@@ -139,13 +157,9 @@ def _years(elapsed: pd.Series) -> pd.Series:
     return elapsed / pd.Timedelta(days=PER_YEAR["days"])
 
 
-def _unit_in_name(column: str) -> str:
+def _unit_in_name(column: str) -> str | None:
     named = [unit for unit in PER_YEAR if unit.removesuffix("s") in column.casefold()]
-    if len(named) != 1:
-        raise DataError(
-            f"The unit of {column!r} is unclear. Give --time-unit years, months or days."
-        )
-    return named[0]
+    return named[0] if len(named) == 1 else None
 
 
 def _require_plausible(visits: pd.DataFrame, table: str) -> None:

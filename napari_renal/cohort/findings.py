@@ -65,11 +65,7 @@ class Findings:
         for name in self.tables:
             if (path := folder / f"{name}.csv").resolve() in inputs:
                 raise DataError(f"{path} is an input and would be overwritten. Use another --out.")
-        for name, table in self.tables.items():
-            write_csv(folder / f"{name}.csv", _with_whole_p_values(table))
-        for name, plot in self.plots.items():
-            with atomic_file(folder / f"{name}.png") as scratch:
-                plot.savefig(scratch, dpi=PLOT_DPI, metadata={"Software": None})
+        write_files(folder, self.tables, self.plots)
         sections = [Section("Summary", self.summary, self.warnings), *self.sections]
         if not self.cohort.join.empty:
             joined = self.cohort.join.sort_values("left_out", ascending=False, kind="stable")
@@ -77,6 +73,14 @@ class Findings:
             sections.append(Section("The join", text, table=joined.head(MAX_ROWS_ON_PAGE)))
         subtitle = f"{len(self.cohort.patients):,} patients"
         return write_page(folder / f"{self.name}.html", self.title, sections, subtitle=subtitle)
+
+
+def write_files(folder: Path, tables: dict[str, pd.DataFrame], plots: dict[str, Figure]) -> None:
+    for name, table in tables.items():
+        write_csv(folder / f"{name}.csv", _with_whole_p_values(table))
+    for name, plot in plots.items():
+        with atomic_file(folder / f"{name}.png") as scratch:
+            plot.savefig(scratch, dpi=PLOT_DPI, metadata={"Software": None})
 
 
 def interval(value: float, low: float, high: float) -> str:

@@ -9,8 +9,8 @@ from napari_renal.cohort.inference import Z_95
 MEANINGS = {1: "one-way", 2: "absolute agreement", 3: "consistency"}
 
 
-def intraclass_correlations(ratings: np.ndarray) -> pd.DataFrame:
-    """The six forms with 95 % intervals, from a row for each target and a column for each rater."""
+def mean_squares(ratings: np.ndarray) -> tuple[float, float, float, float]:
+    """Between targets (rows), between raters (columns), residual, and within targets."""
     n, k = ratings.shape
     centred = ratings - ratings.mean()
     targets, raters = centred.mean(axis=1, keepdims=True), centred.mean(axis=0)
@@ -19,11 +19,18 @@ def intraclass_correlations(ratings: np.ndarray) -> pd.DataFrame:
     floor = between * 1e-14
     within = max(((centred - targets) ** 2).sum() / (n * (k - 1)), floor)
     error = max(((centred - targets - raters) ** 2).sum() / ((n - 1) * (k - 1)), floor)
+    return between, judges, error, within
 
-    def by_f(noise: float, df: int) -> tuple[np.ndarray, float]:
+
+def intraclass_correlations(ratings: np.ndarray) -> pd.DataFrame:
+    """The six forms with 95 % intervals, from a row for each target and a column for each rater."""
+    n, k = ratings.shape
+    between, judges, error, within = mean_squares(ratings)
+
+    def by_f(noise: float, df: int) -> tuple[np.ndarray, tuple[float, float]]:
         f = between / noise
         limits = f * np.array([1, 1 / stats.f.ppf(0.975, n - 1, df), stats.f.ppf(0.975, df, n - 1)])
-        return (limits - 1) / (limits + k - 1), stats.f.sf(f, n - 1, df)
+        return (limits - 1) / (limits + k - 1), (f, stats.f.sf(f, n - 1, df))
 
     forms = {1: by_f(within, n * (k - 1)), 3: by_f(error, (n - 1) * (k - 1))}
     icc = (between - error) / (between + (k - 1) * error + k * (judges - error) / n)
@@ -34,11 +41,11 @@ def intraclass_correlations(ratings: np.ndarray) -> pd.DataFrame:
     forms[2] = limits, forms[3][1]
     rows = []
     for count in (1, k):
-        for form, (single, p) in sorted(forms.items()):
+        for form, (single, test) in sorted(forms.items()):
             averaged = count * single / np.maximum(1 + (count - 1) * single, 1e-12)
-            rows.append((f"ICC({form},{count})", MEANINGS[form], count, *averaged, p))
-    columns = ["form", "meaning", "raters_averaged", "icc", "ci_low", "ci_high", "p_value"]
-    return pd.DataFrame(rows, columns=columns)
+            rows.append((f"ICC({form},{count})", MEANINGS[form], count, *averaged, *test))
+    columns = ["form", "meaning", "raters_averaged", "icc", "ci_low", "ci_high"]
+    return pd.DataFrame(rows, columns=[*columns, "f_statistic", "p_value"])
 
 
 def limits_of_agreement(differences: pd.Series) -> dict[str, float]:

@@ -12,6 +12,7 @@ from napari_renal.errors import DataError
 Correction = Literal["holm", "bonferroni", "fdr"]
 CORRECTIONS = {"holm": "Holm", "bonferroni": "Bonferroni", "fdr": "Benjamini-Hochberg"}
 SEED = 0
+FOLDS = 5
 Z_95 = float(stats.norm.ppf(0.975))
 _MAX_LEVELS = 256
 _BATCH = 500
@@ -33,12 +34,18 @@ def adjust_p(p_values: Sequence[float] | pd.Series, correction: Correction = "ho
 
 
 def anderson_darling(
-    structures: pd.Series, groups: pd.Series, *, permutations: int = 9999, seed: int = SEED
+    structures: pd.Series,
+    groups: pd.Series,
+    *,
+    midranks: bool = True,
+    permutations: int = 9999,
+    seed: int = SEED,
 ) -> tuple[float, float]:
-    """The k-sample A² with midranks (Scholz and Stephens 1987), and its p-value.
+    """The k-sample A² (Scholz and Stephens 1987), and its p-value.
 
     Both series are indexed by patient. Each patient weighs the same, however many structures they
     have, and whole patients are permuted. With one value a patient, this is the usual test.
+    `midranks` is their version for tied values, which rounded measurements have.
     """
     structures = structures[structures.index.isin(groups.index)]
     patient, patients = pd.factorize(structures.index, sort=True)
@@ -52,9 +59,13 @@ def anderson_darling(
     weights = np.zeros((len(patients), len(levels)))
     np.add.at(weights, (patient, np.searchsorted(levels, values)), 1)
     weights /= weights.sum(axis=1, keepdims=True)
-    below = weights.cumsum(axis=1) - weights / 2
-    total, tied, pooled = len(patients), weights.sum(axis=0), below.sum(axis=0)
-    scale = (total - 1) * tied / (pooled * (total - pooled) - total * tied / 4)
+    total, tied, below = len(patients), weights.sum(axis=0), weights.cumsum(axis=1)
+    below = below - weights / 2 if midranks else below[:, :-1]
+    pooled = below.sum(axis=0)
+    if midranks:
+        scale = (total - 1) * tied / (pooled * (total - pooled) - total * tied / 4)
+    else:
+        scale = total * tied[:-1] / (pooled * (total - pooled))
     excess = below - pooled / total
     codes = pd.factorize(groups[patients])[0]
 

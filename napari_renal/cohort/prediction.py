@@ -7,7 +7,12 @@ import pandas as pd
 from napari_renal.cohort.classifiers import MODELS, classify
 from napari_renal.cohort.data import Cohort, left_out, require_distinct
 from napari_renal.cohort.decline import regress
-from napari_renal.cohort.endpoints import ENDPOINT, ENDPOINT_YEARS, follow_up_to
+from napari_renal.cohort.endpoints import (
+    ENDPOINT,
+    ENDPOINT_YEARS,
+    follow_up_to,
+    require_known_at_start,
+)
 from napari_renal.cohort.findings import Findings
 from napari_renal.cohort.identity import some
 from napari_renal.cohort.inference import SEED
@@ -42,12 +47,14 @@ def prognosis(
     if outcome == ENDPOINT and cohort.endpoints is not None:
         time = time or ENDPOINT_YEARS
     require_distinct(outcome=[outcome, time], feature=list(image), covariate=covariates)
+    require_known_at_start(cohort, [*image, *covariates])
     clinical = cohort.covariates(covariates)
     findings = Findings("prognosis", f"Prediction of {outcome}", cohort)
     is_number = positive is None and cohort.is_numeric(outcome)
     if is_number and cohort.numbers(outcome).nunique() >= MIN_NUMERIC_LEVELS:
-        if time or horizon is not None or select is not None:
-            raise DataError("--time, --horizon and --select are for a yes/no outcome.")
+        given = {"--time": time, "--horizon": horizon, "--select": select}
+        if unused := [option for option, value in given.items() if value is not None]:
+            raise DataError(f"Leave out {' and '.join(unused)}: that is for a yes/no outcome.")
         if (site and not egfr) or (egfr and egfr not in clinical):
             raise DataError("The eGFR deviation and site test need --egfr, a column of numbers.")
         y = cohort.numbers(outcome)

@@ -83,9 +83,8 @@ def structure_sets(
 
 
 def informative(values: pd.DataFrame, name: str, warnings: list[str]) -> pd.DataFrame:
-    varies = (
-        values.std() > 1e-9 * values.abs().max()
-    )  # by more than rounding, which z-scores inflate
+    # By more than rounding, which z-scores would inflate.
+    varies = values.std() > 1e-9 * values.abs().max()
     useless = (values.isna().mean() > 0.5) | ~varies
     if useless.any():
         warnings.append(

@@ -9,9 +9,14 @@ from matplotlib.figure import Figure
 
 from napari_renal.cohort import plots
 from napari_renal.cohort.cox import fit_cox, held_out_concordance, require_events
-from napari_renal.cohort.cutpoints import best_cut
+from napari_renal.cohort.cutpoints import best_cut, log_rank_scores
 from napari_renal.cohort.data import Cohort, left_out, require_distinct
-from napari_renal.cohort.endpoints import ENDPOINT, ENDPOINT_YEARS, follow_up_to
+from napari_renal.cohort.endpoints import (
+    ENDPOINT,
+    ENDPOINT_YEARS,
+    follow_up_to,
+    require_known_at_start,
+)
 from napari_renal.cohort.findings import Findings, interval, intervals, shown
 from napari_renal.cohort.identity import some
 from napari_renal.cohort.inference import SEED, adjust_p, stratified_folds
@@ -42,6 +47,7 @@ def survival(
         raise DataError("Name the outcome with --time and --event, or give eGFRs with --follow-up.")
     image = cohort.features(features)
     require_distinct(outcome=[time, event], feature=list(image), covariate=covariates, score=scores)
+    require_known_at_start(cohort, [*image, *covariates, *scores])
     clinical, graded = cohort.covariates(covariates), cohort.covariates(scores)
     outcome = follow_up_to(cohort, time, event, positive, horizon)
     findings = Findings("survival", "Time to the endpoint", cohort)
@@ -173,7 +179,7 @@ def _cuts(
     for name in findings.tables["hazard_ratios"]["feature"].unique():
         design, time, event = _complete(image[[name]], outcome)
         try:
-            cut = best_cut(design[name], time, event)
+            cut = best_cut(design[name], log_rank_scores(time, event))
         except DataError as error:
             findings.warnings.append(f"No cut of {name}. {error}")
             continue
@@ -218,7 +224,10 @@ def _held_out_ratio(design: pd.DataFrame, outcome: pd.DataFrame, seed: int) -> d
     try:
         design, time, event = _complete(design, outcome)
         values, half = design.iloc[:, 0], stratified_folds(event.to_numpy(), 2, seed) == 1
-        cuts = [best_cut(values[rows], time[rows], event[rows]).value for rows in (half, ~half)]
+        cuts = [
+            best_cut(values[rows], log_rank_scores(time[rows], event[rows])).value
+            for rows in (half, ~half)
+        ]
         high = (values > np.where(half, cuts[1], cuts[0])).astype(float)
         model = fit_cox(design.assign(**{values.name: high}), time, event, half.astype(int))
         ratio = model.terms.loc[0, ["hazard_ratio", "ci_low", "ci_high"]].tolist()

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from napari_renal.cohort import Findings, plots
-from napari_renal.cohort.cox import MIN_EVENTS_PER_TERM, concordance, fit_cox, require_events
+from napari_renal.cohort.cox import MIN_EVENTS_PER_TERM, fit_cox, fold_concordance, require_events
 from napari_renal.cohort.data import require_distinct
 from napari_renal.cohort.endpoints import follow_up_to
 from napari_renal.cohort.findings import intervals, shown
-from napari_renal.cohort.inference import SEED, adjust_p, stratified_folds
+from napari_renal.cohort.inference import FOLDS, SEED, adjust_p, stratified_folds
 from napari_renal.cohort.kaplan_meier import draw_curves, kaplan_meier, log_rank
 from napari_renal.errors import DataError
 from napari_renal.phenotypes.lasso import SCREEN_P, select_clusters
@@ -19,7 +19,6 @@ from napari_renal.phenotypes.patients import Patients, require_patients
 
 MIN_PATIENTS = 30
 MIN_IN_TERTILE = 5
-FOLDS = 5
 _CURVES_SHOWN = 6
 
 
@@ -126,7 +125,8 @@ def _lasso_model(
         if clinical.shape[1]:
             designs |= {"clinical": clinical, "both": clinical.join(designs["phenotypes"])}
         for model, design in designs.items():
-            rows.append((model, number + 1, _held_out(design, outcome, train)))
+            score = fold_concordance(design, outcome["time"], outcome["event"], ~train)
+            rows.append((model, number + 1, score))
     folds = pd.DataFrame(rows, columns=["model", "fold", "concordance"])
     means = folds.groupby("model", sort=False)["concordance"].agg(["mean", "min", "max", "count"])
     if (unfitted := means["count"] < FOLDS).any():
@@ -154,17 +154,6 @@ def _lasso_model(
         _final_model(findings, design, outcome, penalty)
     else:
         findings.summary.append("No cluster passes the screen on all the patients.")
-
-
-def _held_out(design: pd.DataFrame, outcome: pd.DataFrame, train: np.ndarray) -> float:
-    risk = np.zeros((~train).sum())  # a fold that selects nothing predicts at chance
-    if design.shape[1]:
-        try:
-            model = fit_cox(design[train], outcome["time"][train], outcome["event"][train])
-        except DataError:
-            return np.nan
-        risk = design[~train].to_numpy() @ model.terms["coefficient"].to_numpy()
-    return concordance(risk, *outcome[~train][["time", "event"]].to_numpy().T)
 
 
 def _final_model(

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
-from napari_renal.exchange.csv_writing import write_csv
-from napari_renal.files import atomic_file
-from napari_renal.report.page import PLOT_DPI, Section, write_template
+from napari_renal.cohort.findings import write_files
+from napari_renal.report.page import Section, write_template
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,11 +40,7 @@ class Outputs:
 
     def write(self, folder: str | Path) -> Self:
         folder = Path(folder)
-        for name, table in self.tables.items():
-            write_csv(folder / f"{name}.csv", table)
-        for name, plot in self.plots.items():
-            with atomic_file(folder / f"{name}.png") as scratch:
-                plot.savefig(scratch, dpi=PLOT_DPI, metadata={"Software": None})
+        write_files(folder, self.tables, self.plots)
         self.page = write_template(
             folder / f"{self.name}.html",
             "phenotypes.html",

@@ -2,14 +2,18 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from napari_renal.cohort import Findings, plots
-from napari_renal.cohort.classifiers import FOLDS, MIN_EACH_OUTCOME, MIN_PATIENTS
+from napari_renal.cohort.classifiers import (
+    MIN_EACH_OUTCOME,
+    MIN_PATIENTS,
+    draw_roc,
+    held_out_scores,
+)
 from napari_renal.cohort.findings import intervals, shown
-from napari_renal.cohort.inference import SEED, stratified_folds
+from napari_renal.cohort.inference import FOLDS, SEED, stratified_folds
 from napari_renal.cohort.roc import auc_interval
-from napari_renal.errors import DataError, import_extra
+from napari_renal.errors import DataError
 from napari_renal.phenotypes.atlas import ARTEFACT
 from napari_renal.phenotypes.patients import Patients, require_patients
 from napari_renal.phenotypes.progress import Progress, Report, quiet
@@ -42,7 +46,8 @@ def predict(
     rng = np.random.default_rng(seed)
     bags, tiles = zip(*(_bag(patients, patient, rng) for patient in outcome.index), strict=True)
     shares, fold = patients.shares.loc[outcome.index].to_numpy(), stratified_folds(y, FOLDS, seed)
-    scores = {name: np.empty(len(y)) for name in MODELS}
+    scores = {"attention": np.empty(len(y))}
+    [scores["composition"]] = held_out_scores("logistic", shares, y, fold, seed)
     for number in range(FOLDS):
         report(Progress("Folds", number, FOLDS))
         train, test = np.flatnonzero(fold != number), np.flatnonzero(fold == number)
@@ -50,7 +55,6 @@ def predict(
         for index in test:
             scores["attention"][index], attention = model.judge(bags[index])
             tiles[index]["attention"] = attention * len(attention)
-        scores["composition"][test] = _from_composition(shares[train], y[train], shares[test])
     report(Progress("Folds", FOLDS, FOLDS))
     held_out = {
         name: pd.DataFrame({"fold": fold + 1, "label": y, "probability": score}, outcome.index)
@@ -91,13 +95,6 @@ def _bag(
     return np.concatenate(embeddings)[chosen], table.iloc[chosen].copy()
 
 
-def _from_composition(known: np.ndarray, labels: np.ndarray, unknown: np.ndarray) -> np.ndarray:
-    linear = import_extra("sklearn.linear_model", extra="cohort")
-    centre, spread = known.mean(axis=0), np.where(known.std(axis=0) > 0, known.std(axis=0), np.inf)
-    model = linear.LogisticRegression(max_iter=1000).fit((known - centre) / spread, labels)
-    return model.predict_proba((unknown - centre) / spread)[:, 1]
-
-
 def _show_areas(findings: Findings, scores: dict[str, np.ndarray], y: np.ndarray) -> None:
     areas = findings.tables["label_auc"] = pd.DataFrame(
         [(name, len(y), y.sum(), *auc_interval(y, score)) for name, score in scores.items()],
@@ -106,25 +103,16 @@ def _show_areas(findings: Findings, scores: dict[str, np.ndarray], y: np.ndarray
     findings.summary.append(f"{y.sum()} of {len(y)} patients have the label. Held-out AUC:")
     written = intervals(areas, "auc")
     findings.summary += [f"{m}: {area}." for m, area in zip(MODELS.values(), written, strict=True)]
+    figure, [axes] = plots.panels(1, columns=2, height_in=3.8)
+    draw_roc(axes, y, {MODELS[name]: score for name, score in scores.items()})
     findings.add(
         "Discrimination",
         f"Each patient is predicted once, by a model that never saw their label ({FOLDS} folds), "
         "with settings fixed in advance. The intervals are DeLong's. A label that goes with a "
         "laboratory or a scanner can be predicted from that alone, so confirm it elsewhere.",
-        plots={"label_roc": _roc(scores, y)},
+        plots={"label_roc": figure},
         table=shown(areas, {"Model": list(MODELS.values()), "AUC": written}),
     )
-
-
-def _roc(scores: dict[str, np.ndarray], y: np.ndarray) -> Figure:
-    metrics = import_extra("sklearn.metrics", extra="cohort")
-    figure, [axes] = plots.panels(1, columns=2, height_in=3.8)
-    axes.axline((0, 0), slope=1, color=plots.GREY, lw=1, ls=":")
-    for color, score in zip(plots.COLORS, scores.values(), strict=False):
-        axes.plot(*metrics.roc_curve(y, score)[:2], color=color)
-    plots.name_axes(axes, "1 − specificity", "Sensitivity")
-    plots.legend(axes, list(MODELS.values()), loc="lower right")
-    return figure
 
 
 def _show_attention(findings: Findings, patients: Patients, tiles: pd.DataFrame) -> None:

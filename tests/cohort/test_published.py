@@ -4,20 +4,23 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from scipy import stats
 
 from napari_renal import cohort as renal
 from napari_renal.cohort.cox import fit_cox
-from napari_renal.cohort.cutpoints import best_cut, lausen_1992, lausen_1994
+from napari_renal.cohort.cutpoints import best_cut, log_rank_scores
+from napari_renal.cohort.icc import mean_squares
 from napari_renal.cohort.inference import anderson_darling
 from napari_renal.cohort.roc import auc, auc_interval, auc_variance, delong_test
 
 EGFR_GROUPS = [">60", "30-60", "<30"]
 BIOMARKERS = {
-    "glom_tuft_sizes": ([11179.97, 10387.12, 8458.36], 17.11),
-    "glom_tuft_shape_circularity": ([0.40, 0.35, 0.32], 111.59),
-    "glom_tuft_shape_eccentricity": ([0.66, 0.685, 0.71], 40.36),
-    "tubule_diameters": ([30.868, 29.005, 25.99], 24.10),
-    "tubule_distance_to_closest_instance": ([2.02, 2.51, 2.96], 60.55),
+    "glom_tuft_sizes": ([11179.97, 10387.12, 8458.36], 17.11, 1.9e-4),
+    "glom_tuft_shape_circularity": ([0.40, 0.35, 0.32], 111.59, 5.9e-25),
+    "glom_tuft_shape_eccentricity": ([0.66, 0.685, 0.71], 40.36, 1.7e-9),
+    "tubule_diameters": ([30.868, 29.005, 25.99], 24.10, 5.9e-6),
+    "tubule_distance_to_closest_instance": ([2.02, 2.51, 2.96], 60.55, 7.1e-14),
+    "glom_sizes": ([17361.16, 17994.93, 16377.05], 2.79, 0.25),
 }
 
 
@@ -44,7 +47,7 @@ def test_cox_on_kidney_catheters(data):
     assert terms["coefficient"].tolist() == approx(coefficients, abs=2e-6)
     assert terms["standard_error"].tolist() == approx(errors, abs=2e-6)
     assert model.likelihood_ratio == approx(17.65, abs=0.005)
-    assert model.concordance == approx(0.6972, abs=5e-5)
+    assert (model.log_likelihood, model.concordance) == approx((-179.0793, 0.6972), abs=5e-5)
     assert (model.aic, model.bic) == approx((358.1586 + 10, 358.1586 + 5 * np.log(58)), abs=1e-3)
 
 
@@ -75,9 +78,9 @@ def test_survival_of_kidney_grafts(data):
     adjusted = found["hazard_ratios"].iloc[1]
     assert (adjusted["patients"], adjusted["events"]) == (404, 124)
     assert adjusted["coefficient"] / adjusted["sd"] == approx(-0.050703, abs=2e-6)
-    assert found["cox_terms"]["coefficient"].iloc[2:4].tolist() == approx(
-        [-0.042142, 0.056201], abs=2e-6
-    )
+    assert adjusted["standard_error"] / adjusted["sd"] == approx(0.006700, abs=2e-6)
+    terms = found["cox_terms"][["coefficient", "standard_error"]].to_numpy()[2:4].ravel()
+    assert terms == approx([-0.042142, 0.008374, 0.056201, 0.009670], abs=2e-6)
     assert found["cox_models"]["c_apparent"].iloc[1] == approx(0.7055, abs=5e-5)
     assert found["cuts"].loc[0, ["cut", "statistic"]].tolist() == approx(
         [30.7718, 6.5113], abs=1e-4
@@ -87,16 +90,24 @@ def test_survival_of_kidney_grafts(data):
 def test_maximally_selected_cut_of_gene_expression(data):
     table = pd.read_csv(data / "maxstat/DLBCL.csv").dropna(subset="time")
     values, time, event = table[["MGE", "time", "cens"]].to_numpy().T
-    cut = best_cut(values, time, event)
+    scores = log_rank_scores(time, event)
+    cut = best_cut(values, scores)
     assert (cut.value, cut.statistic) == approx((0.1860526, 3.1772), abs=5e-5)
-    # maxstat's printed p-values are for its statistic on rounded scores.
-    assert lausen_1992(3.171) == approx(0.03611, abs=1e-4)
-    assert lausen_1994(3.171, np.arange(4, 37), 40) == approx(0.02435, abs=1e-4)
+
+    # maxstat's `iscores` maps the scores to whole numbers from 0 to the number of patients.
+    rounded = best_cut(values, np.rint(len(scores) * (scores - scores.min()) / np.ptp(scores)))
+    assert (rounded.value, rounded.statistic) == approx((cut.value, 3.171), abs=5e-5)
+    assert (rounded.p_lausen_1992, rounded.p_lausen_1994) == approx((0.03611, 0.02435), abs=5e-6)
+
+    rng = np.random.default_rng(0)
+    null = np.array([best_cut(values, rng.permutation(scores)).statistic for _ in range(9999)])
+    # maxstat's p is from 9,999 draws too: two such estimates differ by 0.0014 (one SD).
+    assert (null >= cut.statistic - 1e-9).mean() == approx(0.0102, abs=0.0028)
 
 
 def test_maximally_selected_cut_of_ejection_fraction(data):
     table = pd.read_csv(data / "maxstat/hohnloser.csv")
-    cut = best_cut(table["EF"], table["month"], table["cens"])
+    cut = best_cut(table["EF"], log_rank_scores(table["month"], table["cens"]))
     assert (cut.value, cut.statistic) == approx((39, 3.5691), abs=5e-5)
     assert (cut.p_lausen_1992, cut.p_lausen_1994) == approx((0.01065, 0.005453), abs=5e-6)
 
@@ -123,24 +134,33 @@ def test_icc_of_shrout_and_fleiss(data):
     limits = icc.loc[["ICC(2,1)", "ICC(3,1)"], ["ci_low", "ci_high"]].to_numpy().ravel()
     assert limits == approx([0.018787, 0.761084, 0.342465, 0.945858], abs=1e-6)
     assert icc.loc["ICC(3,1)", "p_value"] == approx(0.00013457, abs=1e-8)
+    assert icc.loc["ICC(3,1)", "f_statistic"] == approx(11.027248, abs=1e-6)
+    squares = mean_squares(targets.features(["J*"]).to_numpy())
+    assert squares == approx((11.241667, 32.486111, 1.019444, 6.263889), abs=1e-6)
 
 
-def test_anderson_darling_of_scholz_and_stephens(data):
+@pytest.mark.parametrize(
+    ("midranks", "standardised", "published_p"), [(False, 4.449, 0.0021), (True, 4.480, 0.0020)]
+)
+def test_anderson_darling_of_scholz_and_stephens(data, midranks, standardised, published_p):
     table = pd.read_csv(data / "anderson_darling/paper_smoothness.csv")
-    statistic, p = anderson_darling(table["smoothness"], table["lab"], permutations=50_000)
+    statistic, p = anderson_darling(
+        table["smoothness"], table["lab"], midranks=midranks, permutations=50_000
+    )
     null_mean, null_sd = 3, 1.2038  # for four samples of eight
-    assert (statistic - null_mean) / null_sd == approx(4.480, abs=5e-4)
-    assert p == approx(0.0020, abs=6e-4)
+    assert (statistic - null_mean) / null_sd == approx(standardised, abs=5e-4)
+    assert p == approx(published_p, abs=6e-4)
 
 
 def test_the_five_biomarkers_follow_kidney_function(valiga):
     found = renal.compare(
         valiga, group="egfr_group", order=EGFR_GROUPS, features=list(BIOMARKERS), resamples=100
     ).tables
-    medians, h = zip(*BIOMARKERS.values(), strict=True)
+    medians, h, p = zip(*BIOMARKERS.values(), strict=True)
     assert found["groups"]["median"].tolist() == approx(np.ravel(medians), abs=0.006)
     assert found["overall"]["h_statistic"].tolist() == approx(h, abs=0.006)
-    ends = found["tests"].query("group_a == '>60' and group_b == '<30'")
+    assert found["overall"]["p_value"].tolist() == approx(p, rel=0.03, abs=0)
+    ends = found["tests"].query("group_a == '>60' and group_b == '<30' and feature != 'glom_sizes'")
     assert np.sign(ends["difference"]).tolist() == [-1, -1, 1, -1, 1]
     assert (ends["p_adjusted"] < 0.01).all()
 
@@ -158,9 +178,22 @@ def test_random_splits_of_patients_are_rarely_significant(valiga, monkeypatch):
     assert (np.mean(rejected, axis=0) <= 0.08).all()
 
 
+@pytest.mark.filterwarnings("ignore:p-value")  # scipy's table ends at 0.001 and 0.25
+def test_such_splits_mislead_a_test_of_single_glomeruli(valiga):
+    areas, rng = valiga.structures("glom_tuft_sizes").sort_values(), np.random.default_rng(0)
+    owner, areas = valiga.patients.get_indexer(areas.index), areas.to_numpy()
+    halves = ((rng.permutation(634) % 2 == 0)[owner] for _ in range(200))
+    tests = [stats.anderson_ksamp([areas[h], areas[~h]], variant="midrank") for h in halves]
+    # The reference drew other splits: two such shares differ by 0.05 (one SD).
+    assert np.mean([test.pvalue < 0.05 for test in tests]) == approx(0.645, abs=0.1)
+
+
 def test_patient_pseudotime_follows_kidney_function(valiga):
     found = renal.trajectory(valiga, group="egfr_group", order=EGFR_GROUPS)
     assert found.tables["association"].loc[0, "spearman"] >= 0.40
+    stage = valiga.groups("egfr_group", EGFR_GROUPS).cat.codes
+    assert stage.value_counts().tolist() == [400, 177, 57]
+    assert valiga.numbers("pilot_rank").corr(stage, "spearman") == approx(0.472, abs=5e-4)
     assert found.tables["profiles"].groupby("kind")["feature"].nunique().tolist() == [14, 3]
 
 

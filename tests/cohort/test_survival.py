@@ -4,9 +4,9 @@ import pytest
 from pytest import approx
 from statsmodels.duration.survfunc import SurvfuncRight
 
-from napari_renal.cohort import add_endpoints, load_cohort, survival
+from napari_renal.cohort import add_endpoints, load_cohort, prognosis, survival
 from napari_renal.cohort.cox import fit_cox
-from napari_renal.cohort.cutpoints import best_cut
+from napari_renal.cohort.cutpoints import best_cut, log_rank_scores
 from napari_renal.cohort.kaplan_meier import kaplan_meier, log_rank
 from napari_renal.errors import DataError
 
@@ -43,7 +43,8 @@ def test_a_planted_hazard_is_found_and_models_share_their_patients(tmp_path):
 
 def test_searching_for_a_cut_does_not_inflate_false_findings():
     table, rng = synthetic(80), np.random.default_rng(1)
-    cuts = [best_cut(rng.normal(size=80), table["time"], table["event"]) for _ in range(300)]
+    scores = log_rank_scores(table["time"], table["event"])
+    cuts = [best_cut(rng.normal(size=80), scores) for _ in range(300)]
     assert np.mean([cut.p_value < 0.05 for cut in cuts]) <= 0.06
     assert np.mean([cut.statistic > 1.96 for cut in cuts]) > 0.25
 
@@ -132,6 +133,24 @@ def test_endpoints_from_serial_egfr(dated):
     assert cohort.numbers("egfr_slope")[["stable", "grafted"]].tolist() == approx([-2, -20])
     assert cohort.join[["patient", "finding"]].to_numpy().tolist() == [["lost", "has no follow-up"]]
     assert len(cohort.notes) == 3
+
+
+@pytest.fixture
+def followed():
+    visits = pd.DataFrame({"patient": "A", "years": [0, 1], "egfr": [60, 40]})
+    clinical = pd.DataFrame({"patient": ["A"], "x": 1, "months_to_dialysis": 18})
+    return add_endpoints(load_cohort(clinical), visits, failure_time="months_to_dialysis")
+
+
+def test_the_time_of_dialysis_has_the_unit_in_its_own_name(followed):
+    assert followed.numbers("endpoint_years").tolist() == [1.5]
+
+
+def test_the_follow_up_cannot_predict_its_own_endpoint(followed):
+    with pytest.raises(DataError, match="comes from the follow-up"):
+        survival(followed, features=["x"], covariates=["eGFR slope"])
+    with pytest.raises(DataError, match="comes from the follow-up"):
+        prognosis(followed, outcome="egfr_slope", features=["x", "endpoint_years"])
 
 
 @pytest.mark.parametrize(
