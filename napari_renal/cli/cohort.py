@@ -1,22 +1,12 @@
 """The commands that run statistics over many patients."""
 
-from __future__ import annotations
-
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from napari_renal.cli.cohort_options import (
-    BiopsyDate,
-    ClassName,
-    Clinical,
-    ClinicalSubject,
     Covariates,
-    FailureTime,
     Features,
-    FollowUp,
-    FollowUpEgfr,
-    FollowUpTime,
     Horizon,
     OptionalFeatures,
     OptionalGroup,
@@ -24,15 +14,15 @@ from napari_renal.cli.cohort_options import (
     Out,
     Positive,
     Seed,
-    StartYears,
-    Subject,
-    Tables,
-    TimeUnit,
-    Where,
+    built_by,
     names,
     open_cohort,
+    open_followed_cohort,
     show,
 )
+
+if TYPE_CHECKING:
+    from napari_renal.cohort import Cohort
 
 app = typer.Typer(
     help="Statistics over many patients. Each command writes tables, plots and one HTML page.",
@@ -41,8 +31,9 @@ app = typer.Typer(
 
 
 @app.command()
+@built_by(open_cohort)
 def compare(
-    tables: Tables,
+    cohort: "Cohort",
     group: Annotated[str, typer.Option(metavar="COL", help="The column of each patient's group.")],
     features: Features,
     out: Out,
@@ -53,18 +44,13 @@ def compare(
     resamples: Annotated[
         int, typer.Option(min=100, max=100_000, help="Bootstrap samples, and permutations.")
     ] = 5000,
-    subject: Subject = "patient",
-    clinical: Clinical = None,
-    clinical_subject: ClinicalSubject = None,
-    class_name: ClassName = None,
-    where: Where = None,
     seed: Seed = 0,
 ) -> None:
     """Test whether groups of patients differ in each feature."""
     from napari_renal.cohort import compare
 
     findings = compare(
-        open_cohort(tables, subject, clinical, clinical_subject, class_name, where),
+        cohort,
         group=group,
         features=names(features),
         order=names(order),
@@ -76,8 +62,9 @@ def compare(
 
 
 @app.command()
+@built_by(open_followed_cohort)
 def survival(
-    tables: Tables,
+    cohort: "Cohort",
     features: Features,
     out: Out,
     time: Annotated[
@@ -92,36 +79,11 @@ def survival(
         str, typer.Option(metavar="A,B", help="A pathologist's scores to compare with, as MEST-C.")
     ] = "",
     horizon: Horizon = None,
-    follow_up: FollowUp = None,
-    follow_up_time: FollowUpTime = "years",
-    follow_up_egfr: FollowUpEgfr = "egfr",
-    time_unit: TimeUnit = None,
-    biopsy_date: BiopsyDate = None,
-    failure_time: FailureTime = None,
-    start_years: StartYears = 0.0,
-    subject: Subject = "patient",
-    clinical: Clinical = None,
-    clinical_subject: ClinicalSubject = None,
-    class_name: ClassName = None,
-    where: Where = None,
     seed: Seed = 0,
 ) -> None:
     """Relate features to the time to an endpoint: cuts, Kaplan-Meier curves and Cox models."""
-    from napari_renal.cohort import add_endpoints, survival
+    from napari_renal.cohort import survival
 
-    cohort = open_cohort(tables, subject, clinical, clinical_subject, class_name, where)
-    if follow_up:
-        cohort = add_endpoints(
-            cohort,
-            follow_up,
-            time=follow_up_time,
-            egfr=follow_up_egfr,
-            subject=clinical_subject,
-            unit=time_unit,
-            biopsy_date=biopsy_date,
-            failure_time=failure_time,
-            start_years=start_years,
-        )
     findings = survival(
         cohort,
         features=names(features),
@@ -137,8 +99,9 @@ def survival(
 
 
 @app.command()
+@built_by(open_followed_cohort)
 def prognosis(
-    tables: Tables,
+    cohort: "Cohort",
     outcome: Annotated[
         str, typer.Option(metavar="COL", help="A yes/no outcome, or a number such as egfr_slope.")
     ],
@@ -163,36 +126,11 @@ def prognosis(
     site: Annotated[
         str | None, typer.Option(metavar="COL", help="Test whether sites differ; needs --egfr.")
     ] = None,
-    follow_up: FollowUp = None,
-    follow_up_time: FollowUpTime = "years",
-    follow_up_egfr: FollowUpEgfr = "egfr",
-    time_unit: TimeUnit = None,
-    biopsy_date: BiopsyDate = None,
-    failure_time: FailureTime = None,
-    start_years: StartYears = 0.0,
-    subject: Subject = "patient",
-    clinical: Clinical = None,
-    clinical_subject: ClinicalSubject = None,
-    class_name: ClassName = None,
-    where: Where = None,
     seed: Seed = 0,
 ) -> None:
     """Predict held-out patients' outcome from image features, clinical ones and both."""
-    from napari_renal.cohort import add_endpoints, prognosis
+    from napari_renal.cohort import prognosis
 
-    cohort = open_cohort(tables, subject, clinical, clinical_subject, class_name, where)
-    if follow_up:
-        cohort = add_endpoints(
-            cohort,
-            follow_up,
-            time=follow_up_time,
-            egfr=follow_up_egfr,
-            subject=clinical_subject,
-            unit=time_unit,
-            biopsy_date=biopsy_date,
-            failure_time=failure_time,
-            start_years=start_years,
-        )
     findings = prognosis(
         cohort,
         outcome=outcome,
@@ -211,8 +149,9 @@ def prognosis(
 
 
 @app.command()
+@built_by(open_cohort)
 def agreement(
-    tables: Tables,
+    cohort: "Cohort",
     raters: Annotated[str, typer.Option(metavar="A,B", help="One column for each rater.")],
     out: Out,
     method: Annotated[
@@ -221,22 +160,17 @@ def agreement(
     standardize: Annotated[
         bool, typer.Option("--standardize", help="Use z-scores, for ratings on different scales.")
     ] = False,
-    subject: Subject = "patient",
-    clinical: Clinical = None,
-    clinical_subject: ClinicalSubject = None,
-    class_name: ClassName = None,
-    where: Where = None,
 ) -> None:
     """Measure agreement by intraclass correlation and Bland-Altman plots."""
     from napari_renal.cohort import agreement
 
-    cohort = open_cohort(tables, subject, clinical, clinical_subject, class_name, where)
     show(agreement(cohort, raters=names(raters), method=method, standardize=standardize), out)
 
 
 @app.command()
+@built_by(open_cohort)
 def trajectory(
-    tables: Tables,
+    cohort: "Cohort",
     out: Out,
     features: OptionalFeatures = "",
     group: OptionalGroup = None,
@@ -248,18 +182,13 @@ def trajectory(
     keep_size: Annotated[
         bool, typer.Option("--keep-size", help="Let overall size count, as for hypertrophy.")
     ] = False,
-    subject: Subject = "patient",
-    clinical: Clinical = None,
-    clinical_subject: ClinicalSubject = None,
-    class_name: ClassName = None,
-    where: Where = None,
     seed: Seed = 0,
 ) -> None:
     """Order structures, and then patients, from healthy to diseased."""
     from napari_renal.cohort import trajectory
 
     findings = trajectory(
-        open_cohort(tables, subject, clinical, clinical_subject, class_name, where),
+        cohort,
         features=names(features),
         group=group,
         order=names(order),
@@ -271,24 +200,21 @@ def trajectory(
 
 
 @app.command()
+@built_by(open_cohort)
 def umap(
-    tables: Tables,
+    cohort: "Cohort",
     out: Out,
     features: OptionalFeatures = "",
     image: Annotated[str, typer.Option(metavar="COL", help="The column of image names.")] = "slide",
     group: OptionalGroup = None,
     order: Order = "",
-    subject: Subject = "patient",
-    clinical: Clinical = None,
-    clinical_subject: ClinicalSubject = None,
-    where: Where = None,
     seed: Seed = 0,
 ) -> None:
     """Map images and patients by their foot-process morphometry."""
     from napari_renal.cohort import umap
 
     findings = umap(
-        open_cohort(tables, subject, clinical, clinical_subject, None, where),
+        cohort,
         features=names(features),
         image=image,
         group=group,

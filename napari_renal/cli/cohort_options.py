@@ -1,7 +1,8 @@
 """The options that the cohort commands share, and what they do with them."""
 
-from __future__ import annotations
-
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -47,32 +48,34 @@ Horizon = Annotated[
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, metavar="N", help="For resampling and folds.")]
 
-Subject = Annotated[
-    str, _patients("The patient column, or 'row' if each row is one patient.", "COL")
-]
-Clinical = Annotated[
-    Path | None, _patients("A clinical table with a row for each patient.", "FILE")
-]
 ClinicalSubject = Annotated[str | None, _patients("Its patient column, if named otherwise.", "COL")]
-ClassName = Annotated[str | None, _patients("Use only objects of this class.", "NAME", "--class")]
-Where = Annotated[list[str] | None, _patients("Use only such rows; may be repeated.", "COL=VALUE")]
 
-FollowUp = Annotated[
-    Path | None,
-    _serial(
-        "A row for each visit. Adds endpoint, endpoint_years, baseline_egfr, egfr_slope.", "FILE"
-    ),
-]
-FollowUpTime = Annotated[str, _serial("Its column of times since the biopsy, or of dates.")]
-FollowUpEgfr = Annotated[str, _serial("Its column of eGFR.")]
-TimeUnit = Annotated[
-    Literal["years", "months", "days"] | None, _serial("If the column's name does not say.", None)
-]
-BiopsyDate = Annotated[str | None, _serial("The clinical column of biopsy dates.")]
-FailureTime = Annotated[
-    str | None, _serial("The clinical column of when dialysis or a transplant began; else empty.")
-]
-StartYears = Annotated[float, _serial("Start this long after time 0, as for a graft.", "YEARS")]
+
+def built_by(builder: Callable[..., object]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Give a command the options of `builder`, and its result as the first argument.
+
+    Typer cannot share a group of options. One that both functions name goes to both, as the
+    command declares it. Their annotations must not be postponed.
+    """
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        shared = inspect.signature(builder).parameters
+        _, *own = inspect.signature(command).parameters.values()
+        options = {option.name: option for option in own}
+        options |= {name: option for name, option in shared.items() if name not in options}
+
+        @functools.wraps(command)
+        def run(**given: object) -> Any:
+            built = builder(**{name: given[name] for name in shared})
+            return command(built, **{option.name: given[option.name] for option in own})
+
+        run.__annotations__ = {name: option.annotation for name, option in options.items()}
+        run.__dict__["__signature__"] = inspect.Signature(
+            [option.replace(kind=option.KEYWORD_ONLY) for option in options.values()]
+        )
+        return run
+
+    return decorate
 
 
 def names(listed: str) -> list[str]:
@@ -80,13 +83,21 @@ def names(listed: str) -> list[str]:
 
 
 def open_cohort(
-    tables: list[Path],
-    subject: str,
-    clinical: Path | None,
-    clinical_subject: str | None,
-    class_name: str | None,
-    where: list[str] | None,
-) -> Cohort:
+    tables: Tables,
+    subject: Annotated[
+        str, _patients("The patient column, or 'row' if each row is one patient.", "COL")
+    ] = "patient",
+    clinical: Annotated[
+        Path | None, _patients("A clinical table with a row for each patient.", "FILE")
+    ] = None,
+    clinical_subject: ClinicalSubject = None,
+    class_name: Annotated[
+        str | None, _patients("Use only objects of this class.", "NAME", "--class")
+    ] = None,
+    where: Annotated[
+        list[str] | None, _patients("Use only such rows; may be repeated.", "COL=VALUE")
+    ] = None,
+) -> "Cohort":
     from napari_renal.cohort import load_cohort
 
     conditions = {"class": class_name} if class_name else {}
@@ -104,7 +115,52 @@ def open_cohort(
     )
 
 
-def show(findings: Findings, out: Path) -> None:
+@built_by(open_cohort)
+def open_followed_cohort(
+    cohort: "Cohort",
+    follow_up: Annotated[
+        Path | None,
+        _serial(
+            "A row for each visit. Adds endpoint, endpoint_years, baseline_egfr, egfr_slope.",
+            "FILE",
+        ),
+    ] = None,
+    follow_up_time: Annotated[
+        str, _serial("Its column of times since the biopsy, or of dates.")
+    ] = "years",
+    follow_up_egfr: Annotated[str, _serial("Its column of eGFR.")] = "egfr",
+    time_unit: Annotated[
+        Literal["years", "months", "days"] | None,
+        _serial("If the column's name does not say.", None),
+    ] = None,
+    biopsy_date: Annotated[str | None, _serial("The clinical column of biopsy dates.")] = None,
+    failure_time: Annotated[
+        str | None,
+        _serial("The clinical column of when dialysis or a transplant began; else empty."),
+    ] = None,
+    start_years: Annotated[
+        float, _serial("Start this long after time 0, as for a graft.", "YEARS")
+    ] = 0.0,
+    clinical_subject: ClinicalSubject = None,
+) -> "Cohort":
+    from napari_renal.cohort import add_endpoints
+
+    if follow_up is None:
+        return cohort
+    return add_endpoints(
+        cohort,
+        follow_up,
+        time=follow_up_time,
+        egfr=follow_up_egfr,
+        subject=clinical_subject,
+        unit=time_unit,
+        biopsy_date=biopsy_date,
+        failure_time=failure_time,
+        start_years=start_years,
+    )
+
+
+def show(findings: "Findings", out: Path) -> None:
     page = findings.write(out)
     for warning in findings.warnings:
         typer.echo(f"Note: {warning}", err=True)
