@@ -103,3 +103,35 @@ def test_refusals_are_messages_in_the_docks_own_words(window, dock, tmp_path):
     set_up(window, dock, "Agreement", raters=["Rater"], method="Tubule:diameter_um")
     assert refusal() == ""
     assert "ICC(3,1)" in dock.results.text.toPlainText()
+
+
+def test_serial_egfr_gives_the_outcome(window, dock, tmp_path):
+    (tmp_path / "more").mkdir()
+    study, form = make_study(tmp_path / "more", patients=20), dock.form
+    window.workspace.open_study(study)
+    window.wait_until(lambda: "Patients: 20" in form.unit.text())
+    visits = [
+        (n, year, max(80 - year * (2 + n + 7 * n % 9), 5))
+        for n in range(1, 21)
+        for year in range(6)
+    ]
+    pd.DataFrame(visits, columns=["ID", "Visit", "GFR"]).to_csv(
+        tmp_path / "visits.csv", index=False
+    )
+    set_up(window, dock, "Survival", features=["Tubule:diameter_um"])
+    form.serial.use(tmp_path / "visits.csv")
+    window.settle()
+    for field, choice, message in (
+        ("time", "Visit", "choose: Visit time"),
+        ("unit", "years", "Give Time unit"),
+    ):
+        window.press_button(form.run_button)
+        assert message in dock.status.message.text()
+        form.serial.fields[field].setCurrentText(choice)
+    window.press_button(form.run_button)
+    assert pd.read_csv(dock.results.page_path.parent / "hazard_ratios.csv")["ci_high"][0] < 1
+    assert window.window.height() <= 768
+
+    dock.tabs.setCurrentIndex(0)
+    window.press_button(form.serial.remove)
+    assert not form.fields["event"].value()

@@ -33,6 +33,19 @@ FIELDS = {
     "standardize": ("Z-scores", "For ratings on different scales."),
     "keep_size": ("Keep size", "Let the structures' overall size count, as for hypertrophy."),
 }
+# Likewise, for the arguments of `add_endpoints`.
+SERIAL_FIELDS = {
+    "subject": ("Visit patient", "The column of the visits that names the patient."),
+    "time": ("Visit time", "The column of times since the biopsy, or of dates."),
+    "egfr": ("Visit eGFR", "The column of eGFR, in ml/min/1.73 m²."),
+    "unit": ("Time unit", "If the name of the visits' time column does not say."),
+    "biopsy_date": (
+        "Biopsy date",
+        "The clinical column of biopsy dates, if the visits have dates.",
+    ),
+    "failure_time": ("Dialysis", "The clinical column of when dialysis or a transplant began."),
+    "start_years": ("Start after", "Start this long after time 0, as for a graft."),
+}
 _FLAG = re.compile(r"--([a-z-]+)")
 
 
@@ -41,6 +54,7 @@ class Analysis:
     function: Callable[..., cohort.Findings]
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
+    takes_serial_egfr: bool = False
 
 
 ANALYSES = {
@@ -49,11 +63,13 @@ ANALYSES = {
         cohort.survival,
         ("features", "time", "event"),
         ("positive", "horizon", "covariates", "scores"),
+        takes_serial_egfr=True,
     ),
     "Prognosis": Analysis(
         cohort.prognosis,
         ("features", "outcome"),
         ("positive", "time", "horizon", "egfr", "site", "covariates"),
+        takes_serial_egfr=True,
     ),
     "Agreement": Analysis(cohort.agreement, ("raters",), ("method", "standardize")),
     "Trajectory": Analysis(cohort.trajectory, (), ("group", "keep_size")),
@@ -66,6 +82,7 @@ def run_analysis(
     tables: CohortTables,
     clinical: Path | None,
     clinical_subject: str | None,
+    serial: Mapping[str, Any],
     options: Mapping[str, Any],
 ) -> cohort.Findings:
     sources = {cohort.trajectory: [tables.objects], cohort.umap: [tables.slides]}
@@ -76,6 +93,8 @@ def run_analysis(
             clinical=clinical,
             clinical_subject=clinical_subject,
         )
+        if serial:
+            patients = cohort.add_endpoints(patients, **serial)
         if tables.subject == "slide":
             note = "No slide has a patient, so each slide counts as a different patient."
             patients = replace(patients, notes=[note, *patients.notes])
@@ -88,6 +107,9 @@ def run_analysis(
 
 def _with_labels(message: str) -> str:
     """Name the dock's fields where a message names the command's options."""
-    labels = {name: label for name, (label, _) in FIELDS.items()}
+    labels = {
+        name.replace("_", "-"): label for name, (label, _) in (SERIAL_FIELDS | FIELDS).items()
+    }
     labels |= {"subject": "the slides' patients", "clinical-subject": "Patient id"}
+    labels |= {"time-unit": SERIAL_FIELDS["unit"][0], "follow-up": "Serial eGFR"}
     return _FLAG.sub(lambda flag: labels.get(flag[1], f"the command's {flag[0]}"), message)

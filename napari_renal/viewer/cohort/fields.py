@@ -1,12 +1,16 @@
 """The form's inputs. Each gives a `value`, which is falsy while nothing is chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import (
     QCheckBox,
     QComboBox,
     QDoubleSpinBox,
+    QFileDialog,
+    QGridLayout,
     QLineEdit,
     QListWidget,
     QListWidgetItem,
@@ -15,6 +19,9 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from napari_renal.exchange.spreadsheets import TABLE_SUFFIXES, Table
+
+ID_COLUMNS = ("patient", "patient_id", "slide", "id")
 _CHECKED, _UNCHECKED = Qt.CheckState.Checked, Qt.CheckState.Unchecked
 
 
@@ -24,11 +31,20 @@ class OneOf(QComboBox):
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
 
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()  # scrolling the form must not change a choice
+
     def offer(self, names: Sequence[str]) -> None:
         chosen = self.currentText()
         self.clear()
         self.addItems(["", *names])
         self.setCurrentText(chosen)
+
+    def offer_columns(self, table: Table, likely: Sequence[str]) -> None:
+        """Choose the first of the `likely` names that the table has."""
+        self.offer(table.columns)
+        if name := next(filter(table.has, likely), None):
+            self.setCurrentText(table.column(name))
 
     def value(self) -> str:
         return self.currentText()
@@ -41,6 +57,7 @@ class SomeOf(QWidget):
         super().__init__()
         self.search = QLineEdit(placeholderText="Search")
         self.list = QListWidget()
+        self.list.setStyleSheet("::indicator:unchecked { border: 1px solid gray; }")  # dark themes
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.list.setMinimumHeight(130 if searchable else 62)
@@ -86,5 +103,23 @@ class Switch(QCheckBox):
         return self.isChecked()
 
 
-def horizon_box() -> QDoubleSpinBox:
-    return QDoubleSpinBox(maximum=100_000, decimals=1, specialValueText="none")
+class Number(QDoubleSpinBox):
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+
+def field_grid(parent: QWidget | None = None) -> QGridLayout:
+    """For labels, and inputs beside them."""
+    grid = QGridLayout(parent)
+    grid.setContentsMargins(0, 0, 0, 0)
+    grid.setSpacing(3)
+    grid.setColumnMinimumWidth(0, 96)
+    grid.setColumnStretch(1, 1)
+    return grid
+
+
+def ask_for_table(parent: QWidget, title: str, use: Callable[[Path], object]) -> None:
+    patterns = " ".join(f"*{suffix}" for suffix in TABLE_SUFFIXES)
+    path, _ = QFileDialog.getOpenFileName(parent, title, "", f"Tables ({patterns})")
+    if path:
+        use(Path(path))

@@ -8,14 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import Signal
 from qtpy.QtGui import QShowEvent
-from qtpy.QtWidgets import QFileDialog, QGridLayout
 
 from napari_renal.cohort import Findings
+from napari_renal.cohort.endpoints import BASELINE, ENDPOINT, ENDPOINT_YEARS, SLOPE
 from napari_renal.errors import DataError
-from napari_renal.exchange.spreadsheets import TABLE_SUFFIXES, Table, read_table
+from napari_renal.exchange.spreadsheets import Table, read_table
 from napari_renal.viewer.cohort.analyses import ANALYSES, FIELDS, run_analysis
-from napari_renal.viewer.cohort.fields import OneOf, SomeOf, Switch, Text, horizon_box
+from napari_renal.viewer.cohort.fields import (
+    ID_COLUMNS,
+    Number,
+    OneOf,
+    SomeOf,
+    Switch,
+    Text,
+    ask_for_table,
+    field_grid,
+)
 from napari_renal.viewer.cohort.measuring import CohortTables, Step, StudyMeasurer
+from napari_renal.viewer.cohort.serial import SerialEgfr
 from napari_renal.viewer.widgets import Page, combo, label, tooltip
 
 if TYPE_CHECKING:
@@ -24,6 +34,15 @@ if TYPE_CHECKING:
 
 _ONE_COLUMN = ("group", "outcome", "event", "time", "egfr", "site")
 _SOME_COLUMNS = ("covariates", "scores", "raters")
+# What serial eGFR adds to each field's choices.
+_DERIVED = {
+    "outcome": [ENDPOINT, SLOPE],
+    "event": [ENDPOINT],
+    "time": [ENDPOINT_YEARS],
+    "egfr": [BASELINE],
+    "covariates": [BASELINE],
+}
+_FIRST_FIELD_LINE = 3
 
 
 class FormPage(Page):
@@ -34,11 +53,14 @@ class FormPage(Page):
         self._measurer = StudyMeasurer(workspace.study)
         self._is_listed = False
         self._clinical: Path | None = None
+        self._columns: list[str] = []
         self._task: Task | None = None
         self.unit = label()
         self.table_name = label("No clinical table")
         self.choose = self.button(
-            "Clinical table…", "A CSV or Excel file with a row for each patient.", self._choose
+            "Clinical table…",
+            "A CSV or Excel file with a row for each patient.",
+            lambda: ask_for_table(self, "Clinical table", self.use_clinical),
         )
         self.subject = OneOf()
         self.subject.setToolTip(tooltip("The column of the clinical table that names the patient."))
@@ -50,22 +72,21 @@ class FormPage(Page):
             "features": SomeOf(searchable=True),
             "method": OneOf(),
             "positive": Text(placeholderText="1 or yes"),
-            "horizon": horizon_box(),
+            "horizon": Number(maximum=100_000, decimals=1, specialValueText="none"),
             "standardize": Switch(),
             "keep_size": Switch(),
             **{name: OneOf() for name in _ONE_COLUMN},
             **{name: SomeOf() for name in _SOME_COLUMNS},
         }
         self._labels = {name: label(text) for name, (text, _) in FIELDS.items()}
-        self._grid = QGridLayout()
-        self._grid.setVerticalSpacing(3)
-        self._grid.setColumnMinimumWidth(0, 96)
-        self._grid.setColumnStretch(1, 1)
+        self.serial = SerialEgfr(workspace)
+        self._grid = field_grid()
         self._grid.addWidget(label("Patient id"), 0, 0)
         self._grid.addWidget(self.subject, 0, 1)
         self._grid.addWidget(label("Analysis"), 1, 0)
         self._grid.addWidget(self.analysis, 1, 1)
-        for line, (name, (_, tip)) in enumerate(FIELDS.items(), start=2):
+        self._grid.addWidget(self.serial, 2, 0, 1, 2)
+        for line, (name, (_, tip)) in enumerate(FIELDS.items(), _FIRST_FIELD_LINE):
             self.fields[name].setToolTip(tooltip(tip))
             self._grid.addWidget(self._labels[name], line, 0)
             self._grid.addWidget(self.fields[name], line, 1)
@@ -73,6 +94,7 @@ class FormPage(Page):
         self.add(self.choose, self.table_name)
         self.add(self._grid, stretch=1)
         self.analysis.currentTextChanged.connect(self._show_fields)
+        self.serial.changed.connect(self._show_fields)
         self._show_fields()
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -95,30 +117,37 @@ class FormPage(Page):
 
     def use_clinical(self, path: Path) -> None:
         def offer(table: Table) -> None:
-            self._clinical = path
+            self._clinical, self._columns = path, table.columns
             self.table_name.setText(f"{path.name}, {len(table.raw):,} rows")
-            for field in (self.subject, *(self.fields[n] for n in _ONE_COLUMN + _SOME_COLUMNS)):
-                field.offer(table.columns)
-            likely = next(filter(table.has, ("patient", "patient_id", "slide", "id")), None)
-            self.subject.setCurrentText(table.column(likely) if likely else table.columns[0])
+            self.subject.offer_columns(table, [*ID_COLUMNS, table.columns[0]])
+            self.serial.offer_clinical(table.columns)
+            self._offer_columns()
 
         self.workspace.run(lambda: read_table(path), on_result=offer)
 
-    def _choose(self) -> None:
-        patterns = " ".join(f"*{suffix}" for suffix in TABLE_SUFFIXES)
-        path, _ = QFileDialog.getOpenFileName(self, "Clinical table", "", f"Tables ({patterns})")
-        if path:
-            self.use_clinical(Path(path))
+    def _offer_columns(self) -> None:
+        derived = _DERIVED if self._uses_serial else {}
+        for name in _ONE_COLUMN + _SOME_COLUMNS:
+            self.fields[name].offer(list(dict.fromkeys(derived.get(name, []) + self._columns)))
+
+    @property
+    def _uses_serial(self) -> bool:
+        return bool(self.serial.path) and ANALYSES[self.analysis.currentText()].takes_serial_egfr
 
     def _show_fields(self) -> None:
         analysis = ANALYSES[self.analysis.currentText()]
         asked = analysis.required + analysis.optional
+        self.serial.setVisible(analysis.takes_serial_egfr)
+        self._offer_columns()
+        if self._uses_serial and "event" in asked and not self.fields["event"].value():
+            self.fields["event"].setCurrentText(ENDPOINT)
+            self.fields["time"].setCurrentText(ENDPOINT_YEARS)
         lists = [name for name in asked if isinstance(self.fields[name], SomeOf)]
-        for line, name in enumerate(FIELDS, start=2):
+        for line, name in enumerate(FIELDS, _FIRST_FIELD_LINE):
             self.fields[name].setVisible(name in asked)
             self._labels[name].setVisible(name in asked)
             self._grid.setRowStretch(line, (name in lists) * (3 if name == "features" else 1))
-        self._grid.setRowStretch(len(FIELDS) + 2, not lists)
+        self._grid.setRowStretch(_FIRST_FIELD_LINE + len(FIELDS), not lists)
 
     def _on_measured(self, tables: CohortTables) -> None:
         for name in ("features", "method"):
@@ -138,7 +167,8 @@ class FormPage(Page):
                 "The study is not measured yet. Press Run once its features are listed."
             )
         values = {name: self.fields[name].value() for name in analysis.required + analysis.optional}
-        if analysis.required and self._clinical is None:
+        serial = self.serial.arguments() if self._uses_serial else {}
+        if analysis.required and self._clinical is None and not serial:
             raise DataError("This analysis needs a clinical table. Choose one first.")
         if missing := [FIELDS[name][0] for name in analysis.required if not values[name]]:
             raise DataError(f"Still to choose: {', '.join(missing)}.")
@@ -148,7 +178,7 @@ class FormPage(Page):
         def analyse() -> Generator[Step, None, tuple[CohortTables, Findings, Path]]:
             tables = yield from measurer.tables()
             yield Step(1, 3)
-            findings = run_analysis(analysis, tables, clinical, subject, options)
+            findings = run_analysis(analysis, tables, clinical, subject, serial, options)
             yield Step(2, 3)  # a cancelled run leaves the last results as they are
             return (
                 tables,
