@@ -17,7 +17,10 @@ from sklearn.metrics import adjusted_mutual_info_score
 
 from napari_renal import phenotypes
 from napari_renal.cohort.roc import auc
+from napari_renal.phenotypes.composition import Labelled
+from napari_renal.phenotypes.glass import outer_glass
 from napari_renal.phenotypes.graph import nearest
+from napari_renal.phenotypes.tiles import MPP
 from napari_renal.slides import open_slide
 from napari_renal.study import Study
 from recipes.public import NOT_LABELLED, Item, read_set, stitched
@@ -26,18 +29,15 @@ SETS = {10: ["glomeruli/cgmh"], 5: ["glomeruli/he2024", "glomeruli/hubmap2021"]}
 MIN_HALF_TILES = 10
 GLOMERULAR_SHARE = {10: 0.1, 5: 0.05}  # of a tile, for it to count as showing a glomerulus
 VOTERS = 10
+EDGE_GLASS, EDGE_TILES, MIN_CLUSTER_TILES = 0.1, 2 / 3, 5
 
 
-def make_study(
-    items: list[Item], folder: Path, ready: Path | None
-) -> tuple[Study, dict[str, np.ndarray]]:
+def make_study(items: list[Item], folder: Path) -> tuple[Study, dict[str, np.ndarray]]:
     """The study, and each slide's mask."""
     study, masks = Study(folder, create=True), {}
     for number, item in enumerate(items):
         path = folder / f"{number:03}.tif"
-        if ready and (ready / f"{item.row['group']}.svs").exists():
-            path = ready / f"{item.row['group']}.svs"
-        elif not path.exists():
+        if not path.exists():
             tifffile.imwrite(path, item.image, tile=(256, 256), photometric="rgb")
         with open_slide(path, mpp=item.mpp) as slide, study.add(slide) as store:
             store.update_record(patient=item.row["group"])
@@ -53,11 +53,14 @@ def slides_of(data: Path, magnification: int, split: str) -> Iterator[Item]:
 
 def halves(tiles: pd.DataFrame, clusters: int) -> dict[str, object]:
     """Each slide is cut across its long axis. Its halves compete with other patients' halves."""
-    vectors, owners = [], []
+    vectors, owners, by_chance = [], [], []
     for (_, patient), own in tiles.groupby(["slide", "patient"]):
         if len(own) >= 2 * MIN_HALF_TILES:
             places = own[["x_px", "y_px"]].to_numpy()
             along = places @ np.linalg.eigh(np.cov(places.T))[1][:, -1]
+            # The root mean square distance if the slide's tiles were dealt to the halves at random.
+            purity = (own["cluster"].value_counts(normalize=True) ** 2).sum()
+            by_chance.append(2 * ((1 - purity) / (len(own) - 1)) ** 0.5)
             for half in np.array_split(own["cluster"].to_numpy(int)[np.argsort(along)], 2):
                 vectors.append(np.bincount(half, minlength=clusters) / len(half))
                 owners.append(patient)
@@ -66,6 +69,7 @@ def halves(tiles: pd.DataFrame, clusters: int) -> dict[str, object]:
     others = np.where(np.equal.outer(owners, owners), np.nan, distances)
     return {
         "distance, own half": within.mean(),
+        "distance, random halves": np.mean(by_chance),
         "distance, other patients": np.nanmean(others),
         "own half nearest": f"{(within < np.nanmin(others, axis=1)).sum()} of {len(index)}",
         "own half under the others' mean": int((within < np.nanmean(others, axis=1)).sum()),
@@ -86,6 +90,18 @@ def coherence(tiles: pd.DataFrame, embeddings: np.ndarray) -> dict[str, object]:
         "glomerulus AUC, neighbours": auc(truth, scores[1]),
         "cluster and patient, AMI": adjusted_mutual_info_score(tiles["patient"], tiles["cluster"]),
     }
+
+
+def edge_clusters(labelled: Labelled) -> str:
+    """Those in which most tiles have glass along their border."""
+    study, mpp, at_edge = labelled.embedder.study, MPP[labelled.atlas.magnification], []
+    for tiles in labelled.embedder.each():
+        with study.store(tiles.name) as store, study.open_slide(store) as slide:
+            glass = (outer_glass(tiles.grid.read(slide, place), mpp) for place in tiles.places)
+            at_edge += [mask.mean() > EDGE_GLASS for mask in glass]
+    clusters = pd.Series(at_edge).groupby(labelled.tiles["cluster"])
+    shares = clusters.mean()[clusters.size() >= MIN_CLUSTER_TILES]
+    return f"{(shares > EDGE_TILES).sum()} of {len(shares)}"
 
 
 def glomerular_share(tile: pd.Series, masks: dict[str, np.ndarray]) -> float:
@@ -117,6 +133,7 @@ def measure(
         **halves(tiles, len(labelled.atlas.clusters)),
         **coherence(tiles, embeddings),
         "CPU seconds": time.process_time() - started,
+        "edge clusters": edge_clusters(labelled),
     }
 
 
@@ -124,7 +141,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
     parser.add_argument("--out", type=Path, required=True, help="for the studies and atlases")
-    parser.add_argument("--biopsies", type=Path, help="stitched test slides, as GROUP.svs")
     parser.add_argument("--encoders", nargs="+", default=["kidney", "resnet18.a1_in1k"])
     parser.add_argument("--magnifications", nargs="+", type=int, default=list(SETS))
     parser.add_argument("--slides", type=int, default=25, help="training slides in each atlas")
@@ -133,9 +149,9 @@ def main() -> None:
         folder = options.out / f"{magnification}x"
         items = list(slides_of(options.data, magnification, "train"))
         chosen = np.random.default_rng(0).permutation(len(items))[: options.slides]
-        train, _ = make_study([items[index] for index in chosen], folder / "train", None)
+        train, _ = make_study([items[index] for index in chosen], folder / "train")
         items = list(slides_of(options.data, magnification, "test"))
-        test, masks = make_study(items, folder / "test", options.biopsies)
+        test, masks = make_study(items, folder / "test")
         figures = {
             name: measure(train, test, masks, magnification, encoder, folder / "atlases" / name)
             for encoder in options.encoders

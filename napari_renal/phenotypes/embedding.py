@@ -19,6 +19,7 @@ from napari_renal.measure.patients import chosen_slides
 from napari_renal.models.devices import check_device
 from napari_renal.phenotypes import tiles as tiling
 from napari_renal.phenotypes.encoder import Encoder
+from napari_renal.phenotypes.glass import mirror_tissue
 from napari_renal.phenotypes.progress import Progress, Report, quiet
 from napari_renal.phenotypes.stain import normalize_stain
 from napari_renal.slides import Slide
@@ -100,8 +101,14 @@ class Embedder:
 
         return embedder(self.encoder, self._device)
 
+    def _prepared(self, tile: np.ndarray) -> np.ndarray:
+        card = self.encoder.card
+        if card.mirror_tissue:
+            tile = mirror_tissue(tile, tiling.MPP[self.magnification])
+        return tiling.reduced(normalize_stain(tile, card.stain), card.input_px)
+
     def _embed(self, slide: Slide, grid: tiling.Grid, tissue: Geometry | None) -> Arrays:
-        card, places = self.encoder.card, tiling.candidates(slide, grid, tissue)
+        places = tiling.candidates(slide, grid, tissue)
         kept, unreadable, batches = [], [], []
         for start in range(0, len(places), _BATCH):
             self._report(Progress("Tiles", start, len(places)))
@@ -112,7 +119,7 @@ class Embedder:
                     unreadable.append(index)
                 elif tiling.is_tissue(tile):
                     kept.append(index)
-                    ready.append(tiling.reduced(normalize_stain(tile, card.stain), card.input_px))
+                    ready.append(self._prepared(tile))
             if ready:
                 batches.append(self._network(np.stack(ready)))
         self._report(Progress("Tiles", len(places), len(places)))

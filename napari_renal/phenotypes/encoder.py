@@ -34,13 +34,12 @@ class EncoderCard(BaseModel):
     name: str = Field(min_length=1, max_length=200)
     architecture: str = Field(pattern=_TIMM_NAME)
     stages: int | None = Field(default=None, ge=1, le=4)  # None is the whole network
-    outputs: int | None = Field(
-        default=None, ge=2, le=8192
-    )  # None is the pooled features, with no head
+    outputs: int | None = Field(default=None, ge=2, le=8192)  # None is the pooled features
     input_px: int = Field(ge=32, le=1024)  # what a tile is resized to
     pixel_mean: tuple[float, float, float]
     pixel_sd: tuple[_Spread, _Spread, _Spread]
     stain: StainTarget
+    mirror_tissue: bool = False  # over the glass beside its edge, before the stain is normalised
     training: str = ""
     data: tuple[TrainingSet, ...] = ()
     terms: str = ""

@@ -23,6 +23,7 @@ from napari_renal.models.devices import choose_device
 from napari_renal.phenotypes import tiles as tiling
 from napari_renal.phenotypes.barlow import OUTPUTS, barlow_loss, view_pairs
 from napari_renal.phenotypes.encoder import CARD, SHIPPED, Encoder, EncoderCard, find_encoder
+from napari_renal.phenotypes.glass import mirror_tissue
 from napari_renal.phenotypes.network import TileNetwork, from_timm, load_network, save_network
 from napari_renal.phenotypes.outputs import Outputs, left_out_slides
 from napari_renal.phenotypes.progress import Progress, Report, quiet
@@ -71,8 +72,7 @@ def train_encoder(
     for weights in layers[: round(freeze * len(layers))]:
         weights.requires_grad_(False)
     rng = np.random.default_rng(seed)
-    kept_px = min(tiling.TILE_PX, round(card.input_px * 1.25))
-    by_patient, problems = _gather(study, slides, magnifications, max_tiles, kept_px, rng, report)
+    by_patient, problems = _gather(study, slides, magnifications, max_tiles, card, rng, report)
     learning, held_out = _split(by_patient, rng)
     if len(learning) < BATCH:
         raise DataError(
@@ -127,28 +127,32 @@ def _gather(
     slides: Sequence[str] | None,
     magnifications: Sequence[int],
     max_tiles: int,
-    side_px: int,
+    card: EncoderCard,
     rng: np.random.Generator,
     report: Report,
 ) -> tuple[dict[str, list[np.ndarray]], dict[str, str]]:
     """Random tiles by patient, with an equal allowance for each slide and magnification."""
     names = chosen_slides(study, slides)
-    allowance = max(1, max_tiles // (len(names) * len(magnifications)))
+    lowest, *higher = sorted(set(magnifications))
+    allowance = max(1, max_tiles // (len(names) * (1 + len(higher))))
+    side_px = min(tiling.TILE_PX, round(card.input_px * 1.25))
     by_patient: dict[str, list[np.ndarray]] = {}
     problems = {}
     for done, name in enumerate(names):
         report(Progress("Reading tiles", done, len(names)))
         try:
             with study.store(name) as store, study.open_slide(store) as slide:
-                grids = [tiling.Grid.of(store, min(magnifications))]
-                for magnification in sorted(set(magnifications))[1:]:
+                grids = {lowest: tiling.Grid.of(store, lowest)}
+                for magnification in higher:
                     with suppress(SlideError):  # too coarse for this one, but not for the lowest
-                        grids.append(tiling.Grid.of(store, magnification))
+                        grids[magnification] = tiling.Grid.of(store, magnification)
                 own = by_patient.setdefault((store.record.patient or name).casefold(), [])
-                for grid in grids:
+                for magnification, grid in grids.items():
                     places = tiling.candidates(slide, grid, tiling.usable_tissue(store))
                     read = tiling.read_tiles(slide, grid, rng.permutation(places))
                     kept = (t for t in read if t is not None and tiling.is_tissue(t))
+                    if card.mirror_tissue:
+                        kept = (mirror_tissue(t, tiling.MPP[magnification]) for t in kept)
                     own += [tiling.reduced(tile, side_px) for tile in islice(kept, allowance)]
         except (SlideError, UncalibratedError) as error:
             problems[name] = str(error)

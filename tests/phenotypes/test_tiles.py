@@ -6,8 +6,9 @@ from skimage.color import rgb2lab
 from napari_renal.errors import DataError, SlideError, UncalibratedError
 from napari_renal.phenotypes import load_encoder
 from napari_renal.phenotypes.embedding import Embedder
+from napari_renal.phenotypes.glass import mirror_tissue
 from napari_renal.phenotypes.stain import StainTarget, measure_stain, normalize_stain
-from napari_renal.phenotypes.tiles import Grid, is_tissue
+from napari_renal.phenotypes.tiles import MPP, Grid, is_tissue
 from napari_renal.slides import PixelSize
 from napari_renal.study import SlideObject
 from tests.phenotypes.textures import DOTS, GLASS, RINGS, SIDE_PX, add_mosaic, texture
@@ -33,6 +34,19 @@ def test_a_tile_of_over_half_background_is_dropped(rows, grey, kept):
     tile = np.full((224, 224, 3), 120, np.uint8)
     tile[:rows] = grey
     assert is_tissue(tile) == kept
+
+
+@pytest.mark.parametrize("mpp", MPP.values())
+def test_tissue_is_mirrored_over_outer_glass_but_not_over_lumina(mpp):
+    tile = np.random.default_rng(0).integers(60, 180, (224, 224, 3), np.uint8)
+    lumen_px = round(50 / mpp)
+    tile[110 : 110 + lumen_px, :lumen_px] = 240  # cut by the border
+    assert np.array_equal(mirror_tissue(tile, mpp), tile)
+    tile[:40] = 240
+    covered = mirror_tissue(tile, mpp)
+    assert np.array_equal(covered[44:], tile[44:])
+    assert np.array_equal(covered[:44], tile[45:89][::-1])
+    assert (mirror_tissue(np.full_like(tile, 240), mpp) == 240).all()
 
 
 def test_reinhard_gives_the_target_in_cie_lab():
