@@ -39,20 +39,23 @@ class Split:
 
 def split_study(study: Study, card: Card, images: Sequence[LabelledImage]) -> Split:
     """Give newly reviewed slides a role for good, and divide the images by their roles."""
-    roles, patients = slide_roles(study, card.name), slide_patients(study)
-    groups = {name: patients.get(name) or name for name in roles} | {
-        i.name: i.group for i in images
-    }
+    roles, patients = recorded_roles(study, card.name), slide_patients(study)
+    groups = {name: patients.get(name) or name for name in roles}
+    groups |= {image.name: image.group for image in images}
     roles = _assigned(card, images, roles, groups)
     split = divide(images, roles)
     # A patient may have been entered after one of their slides was trained on.
-    trained = {groups[name] for name, role in roles.items() if role != VALIDATION}
-    unseen = [i for i in split.validation if roles[i.name] != VALIDATION or i.group not in trained]
+    by_group = _group_roles(roles, groups)
+    unseen = [
+        image
+        for image in split.validation
+        if roles[image.name] != VALIDATION or by_group[image.group] == VALIDATION
+    ]
     split = Split(split.training, unseen if _is_enough(card, unseen) else split.validation)
-    set_aside = [name for name, role in slide_roles(study, card.name).items() if role != TRAINING]
+    set_aside = [n for n, role in recorded_roles(study, card.name).items() if role != TRAINING]
     where = f"on a new slide or on {', '.join(set_aside[:3])}" if set_aside else "on two slides"
     _check(card, split, f"Correct more regions and mark them reviewed, best {where}.")
-    study.set_setting(SETTING, study.setting(SETTING, {}) | {card.name: roles})
+    study.change_setting(SETTING, lambda known: (known or {}) | {card.name: roles})
     return split
 
 
@@ -70,8 +73,18 @@ def split_index(card: Card, images: Sequence[LabelledImage]) -> Split:
     return split
 
 
-def slide_roles(study: Study, model_name: str) -> dict[str, Role]:
+def recorded_roles(study: Study, model_name: str) -> dict[str, Role]:
     return study.setting(SETTING, {}).get(model_name, {})
+
+
+def slide_roles(study: Study, model_name: str) -> dict[str, Role]:
+    """The recorded roles, and for each newer slide of a known patient, that patient's."""
+    if not (roles := recorded_roles(study, model_name)):
+        return {}
+    patients = slide_patients(study)
+    groups = {name: patients.get(name) or name for name in (*roles, *patients)}
+    by_group = _group_roles(roles, groups)
+    return {name: by_group[group] for name, group in groups.items() if group in by_group} | roles
 
 
 def not_for_training(role: Role) -> Geometry:
@@ -115,9 +128,7 @@ def _assigned(
     telling = [image for image in images if _judgeable(card, image)]
     if len({image.group for image in telling}) == 1 and not roles:
         groups = groups | {image.name: image.name for image in telling}  # one patient: by slide
-    by_group = {
-        groups[name]: VALIDATION if r == VALIDATION else TRAINING for name, r in roles.items()
-    }
+    by_group = _group_roles(roles, groups)
     members: dict[str, list[LabelledImage]] = {}
     for image in telling:
         members.setdefault(groups[image.name], []).append(image)
@@ -137,6 +148,12 @@ def _assigned(
             ):
                 by_group[group] = VALIDATION
     return {image.name: by_group.get(groups[image.name], TRAINING) for image in images} | roles
+
+
+def _group_roles(roles: Mapping[str, Role], groups: Mapping[str, str]) -> dict[str, str]:
+    """A patient with any ground that was trained on counts as trained on."""
+    trained = {groups[name] for name, role in roles.items() if role != VALIDATION}
+    return {groups[name]: TRAINING if groups[name] in trained else VALIDATION for name in roles}
 
 
 def _judgeable(card: Card, image: LabelledImage) -> list[SlideObject]:

@@ -88,7 +88,7 @@ def rank_regions(
         )
     chosen = diverse([field.doubt for field in looked], looks, reviewed, count)
     rows = [(looked[i].slide, looked[i].region.bounds, looked[i].doubt) for i in chosen]
-    study.set_setting(SETTING, study.setting(SETTING, {}) | {class_name: rows})
+    study.change_setting(SETTING, lambda known: (known or {}) | {class_name: rows})
 
 
 def diverse(

@@ -18,6 +18,7 @@ from napari_renal.study import Study
 
 RECORD = "version.json"
 PICTURES = "old-and-new.png"
+PLAN = "checkpoints/plan"  # in an unfinished folder: which training its checkpoints belong to
 ORIGINAL = 0  # the number of the shipped model, or of whichever the first version came from
 
 
@@ -86,7 +87,7 @@ def number_in_use(study: Study, name: str) -> int:
 
 def use_version(study: Study, name: str, number: int) -> None:
     """Make the model's name mean that version in this study. Stored objects do not change."""
-    adopted = {key: path for key, path in study.setting(ADOPTED, {}).items() if key != name}
+    chosen = {}
     if number != ORIGINAL:
         version = find_version(study, name, number)
         if version.outcome.objection:
@@ -94,8 +95,10 @@ def use_version(study: Study, name: str, number: int) -> None:
                 f"Version {number} of {name} failed validation, so it cannot be adopted. "
                 f"{version.outcome.objection} To try it all the same, give its folder as a model."
             )
-        adopted[name] = version.folder.relative_to(study.folder).as_posix()
-    study.set_setting(ADOPTED, adopted)
+        chosen[name] = version.folder.relative_to(study.folder).as_posix()
+    study.change_setting(
+        ADOPTED, lambda known: {k: v for k, v in (known or {}).items() if k != name} | chosen
+    )
 
 
 def roll_back(study: Study, name: str) -> int:

@@ -48,6 +48,14 @@ def test_a_patient_entered_late_never_brings_a_validation_slide_into_training(st
     assert names(second.validation) == names(first.validation[1:])
 
 
+def test_new_slides_of_a_patient_who_is_on_both_sides_are_trained_on(study):
+    for seed, rows in enumerate((2, 1)):
+        discs.add_slide(study, seed, patient="P", rows=rows)
+    assert names(split(study).validation) == {"slide1"}
+    discs.add_slide(study, 2, patient="P", rows=1)
+    assert names(split(study).training) == {"slide0", "slide2"}
+
+
 def test_one_slide_is_parted_by_a_gap_that_stays(study):
     discs.add_slide(study, 0, columns=9, rows=2)
     parts = split(study)
