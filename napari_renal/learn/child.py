@@ -32,7 +32,7 @@ def train_in_child(
     threads = str(core_count() - (core_count() > 2))  # on all but the smallest, one stays free
     with tempfile.TemporaryFile() as errors:
         child = subprocess.Popen(
-            [sys.executable, "-m", __name__, *order],
+            [sys.executable, "-P", "-m", __name__, *order],  # -P: import nothing from this folder
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,

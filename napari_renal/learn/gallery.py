@@ -9,6 +9,7 @@ import pandas as pd
 import shapely
 from shapely import Geometry
 
+from napari_renal.errors import UnreadableRegionError
 from napari_renal.exchange.csv_writing import write_csv
 from napari_renal.learn.evaluation import Evaluation
 from napari_renal.models import Model
@@ -29,13 +30,17 @@ def outlined_crop(
 ) -> np.ndarray:
     """The region as RGB, with true outlines in green and predicted ones in yellow."""
     zoom = side_px / max(region.width, region.height)
-    picture = slide.read(region, (round(region.width * zoom), round(region.height * zoom)))
+    width, height = round(region.width * zoom), round(region.height * zoom)
+    try:
+        picture = slide.read(region, (width, height))
+    except UnreadableRegionError:  # a model misses whatever lies on a corrupt tile
+        picture = np.full((height, width, 3), 128, np.uint8)
     box = shapely.box(*region.bounds)
-    for geometries, color, width in ((truth, TRUE_COLOR, 2), (predicted, PREDICTED_COLOR, 1)):
+    for geometries, color, line_px in ((truth, TRUE_COLOR, 2), (predicted, PREDICTED_COLOR, 1)):
         rings = shapely.get_rings(shapely.get_parts([g for g in geometries if box.intersects(g)]))
         points = ((shapely.get_coordinates(r) - (region.x, region.y)) * zoom - 0.5 for r in rings)
         lines = [np.rint(line * 16).astype(np.int32) for line in points]
-        cv2.polylines(picture, lines, True, color, width, cv2.LINE_AA, shift=4)
+        cv2.polylines(picture, lines, True, color, line_px, cv2.LINE_AA, shift=4)
     return picture
 
 

@@ -3,8 +3,9 @@
 It needs none of the data that the model first learned from, and none of the user's.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -26,6 +27,7 @@ from napari_renal.study import SlideObject, classes
 _SIDE_PX = 256
 _MAX_SIDE_UM = 900
 _SURE = 0.7
+_NEPHRIN_CLASSES: Sequence[str] = (classes.FOOT_PROCESS, classes.SLIT_DIAPHRAGM)
 _KIDNEY_CLASSES = (
     *(classes.TISSUE, classes.GLOMERULUS, classes.TUFT, classes.TUBULE),
     *(classes.ARTERY, classes.LUMEN, classes.VEIN_OR_TEAR, classes.NUCLEUS),
@@ -35,28 +37,11 @@ _KIDNEY_CLASSES = (
 def synthetic_image(card: Card, seed: int, species: str = "human") -> LabelledImage:
     """A field at about the card's scale, in a random stain, with its exact outlines."""
     if card.modality is Modality.FLUORESCENCE:
-        pixels, mask = random_nephrin(_SIDE_PX, seed=seed)
-        mpp, names = NEPHRIN_MPP, (classes.FOOT_PROCESS, classes.SLIT_DIAPHRAGM)
-        objects = [
-            SlideObject(part, name)
-            for value, name in enumerate(names, 1)
-            for part in shapely.get_parts(trace([(mask == value, 0, 0)], smooth=False))
-            if part.area > 0
-        ]
+        mpp, names = NEPHRIN_MPP, _NEPHRIN_CLASSES
+        pixels, objects = _nephrin(seed)
     else:
-        mpp, names = card.mpp, _KIDNEY_CLASSES  # type: ignore[assignment]
-        side_um = _SIDE_PX * mpp if card.whole_slide else min(_SIDE_PX * mpp, _MAX_SIDE_UM)
-        count = 1 + int(side_um / 250)
-        kidney = SyntheticKidney.random(
-            *(side_um, side_um),
-            seed=seed,
-            mpp=mpp,
-            fill=not card.whole_slide,
-            species=species,
-            glomeruli=count if side_um > 200 else None,
-            arteries=1 if side_um > 200 else None,
-        )
-        pixels, objects = kidney.render(), kidney.objects
+        mpp, names = card.mpp, _KIDNEY_CLASSES
+        pixels, objects = _kidney(seed, mpp, species, with_glass=card.whole_slide)
     whole = shapely.box(0, 0, *pixels.shape[1::-1])
     return LabelledImage(
         f"synthetic {seed}",
@@ -118,6 +103,33 @@ def false_alarms(
         is_large = stats[:, 4] * card.mpp**2 > output.min_area_um2 / 2
         for x, y, width, height, _ in stats[1:][((shares > 0.95) & is_large)[1:]].tolist():
             yield Crop(example.image, (x, y, x + width, y + height), nothing)
+
+
+def _nephrin(seed: int) -> tuple[np.ndarray, Sequence[SlideObject]]:
+    pixels, mask = random_nephrin(_SIDE_PX, seed=seed)
+    return pixels, [
+        SlideObject(part, name)
+        for value, name in enumerate(_NEPHRIN_CLASSES, 1)
+        for part in shapely.get_parts(trace([(mask == value, 0, 0)], smooth=False))
+        if part.area > 0
+    ]
+
+
+@lru_cache(maxsize=16)  # each training of a model asks for the same fields, which take seconds
+def _kidney(
+    seed: int, mpp: float, species: str, *, with_glass: bool
+) -> tuple[np.ndarray, Sequence[SlideObject]]:
+    side_um = _SIDE_PX * mpp if with_glass else min(_SIDE_PX * mpp, _MAX_SIDE_UM)
+    kidney = SyntheticKidney.random(
+        *(side_um, side_um),
+        seed=seed,
+        mpp=mpp,
+        fill=not with_glass,
+        species=species,
+        glomeruli=1 + int(side_um / 250) if side_um > 200 else None,
+        arteries=1 if side_um > 200 else None,
+    )
+    return kidney.render(), kidney.objects
 
 
 def _segmented(model: Model, image: np.ndarray, device: str) -> np.ndarray:

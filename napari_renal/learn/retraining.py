@@ -24,7 +24,7 @@ from napari_renal.learn.index import read_index
 from napari_renal.learn.labelled import LabelledImage, reviewed_slides
 from napari_renal.learn.request import Report, Request, Update
 from napari_renal.learn.settings import PRESETS
-from napari_renal.learn.versions import ORIGINAL, RECORD, Outcome, Version
+from napari_renal.learn.versions import ORIGINAL, PLAN, RECORD, Outcome, Version
 from napari_renal.models import Card, Model, available_models
 from napari_renal.models.model import write_card
 from napari_renal.segment.planning import check_suited
@@ -99,7 +99,7 @@ def train_on_index(
         )
     for image in images:
         with image.open() as slide:
-            check_suited(model, slide)
+            check_suited(model, slide, species)
     split = split_index(card.for_species(species), images)
     card, source = _new_card(model, request, split, None), f"{index.resolve()}{values}{species}"
     from napari_renal.learn.tuning import Tuning
@@ -110,7 +110,8 @@ def train_on_index(
 
 
 def is_resumable(folder: Path) -> bool:
-    return (folder / "checkpoints").is_dir() and not (folder / RECORD).exists()
+    """Another program's checkpoints do not count, since training would replace them."""
+    return (folder / PLAN).is_file() and not (folder / RECORD).exists()
 
 
 def has_unfinished(study: Study, name: str) -> bool:

@@ -17,8 +17,8 @@ from napari_renal.learn.labelled import LabelledImage
 from napari_renal.learn.loop import Step
 from napari_renal.learn.request import Report, Request, Update
 from napari_renal.learn.settings import PRESETS, Schedule
-from napari_renal.learn.training import CHECKPOINTS, train_classifier, train_segmenter
-from napari_renal.learn.versions import PICTURES, Outcome
+from napari_renal.learn.training import train_classifier, train_segmenter
+from napari_renal.learn.versions import PICTURES, PLAN, Outcome
 from napari_renal.models import Card, Model
 from napari_renal.models.card import Figure
 from napari_renal.models.devices import choose_device
@@ -65,7 +65,7 @@ class Tuning:
     def _discard_other_work(self, card: Card) -> None:
         """Checkpoints of another network or start cannot be resumed. More labels are no bar."""
         plan = f"{card.parent}{card.channels}{card.lesions}{self.request.preset}{self.source}"
-        digest, note = hashlib.sha256(plan.encode()).hexdigest(), self.folder / CHECKPOINTS / "plan"
+        digest, note = hashlib.sha256(plan.encode()).hexdigest(), self.folder / PLAN
         if self.request.restart or not note.exists() or note.read_text() != digest:
             shutil.rmtree(note.parent, ignore_errors=True)
             write_text(note, digest)

@@ -6,7 +6,7 @@ from tests.learn import discs
 
 @pytest.fixture(scope="session")
 def start(tmp_path_factory):
-    return discs.train_start(tmp_path_factory.mktemp("start"))
+    return discs.train_start(tmp_path_factory.getbasetemp() / "discs")
 
 
 @pytest.fixture

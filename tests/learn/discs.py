@@ -1,7 +1,7 @@
 """A synthetic task that a tiny network learns in seconds: patterned discs on a grainy ground."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import shapely
@@ -14,6 +14,7 @@ from napari_renal.learn.settings import Schedule
 from napari_renal.learn.training import train_segmenter
 from napari_renal.models import Card, Model
 from napari_renal.models.card import Network, Output
+from napari_renal.segment.compiler import compile_model
 from napari_renal.slides import ArraySlide, Modality, open_slide
 from napari_renal.study import Role, SlideObject
 from napari_renal.study.classes import GLOMERULUS, LESIONS
@@ -65,12 +66,14 @@ def labelled(seed, *, name=None, group=None, **options):
     return LabelledImage(name, group or name, opener, discs, {GLOMERULUS: whole})
 
 
+@cache
 def train_start(folder):
     """A model that has seen no decoy, and so takes each for a disc."""
     found = [e for s in (100, 101) for e in lessons.examples(CARD, labelled(s, lesions=LESIONS))]
     schedule = Schedule(steps=90, patch_px=48, batch_size=8, learning_rate=1e-2)
     train_segmenter(CARD, [Source(found)], schedule, folder, pretrained=False, device="cpu")
-    return Model.from_folder(folder)
+    compile_model(model := Model.from_folder(folder))  # or a child would load torch again for it
+    return model
 
 
 def add_slide(study, seed, *, name=None, patient=None, reviewed=True, header="", **options):

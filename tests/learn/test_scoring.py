@@ -3,15 +3,18 @@ from dataclasses import replace
 
 import pytest
 import shapely
+import tifffile
 
 from napari_renal.learn.evaluation import Prediction, predict, score
-from napari_renal.learn.gallery import write_evaluation
+from napari_renal.learn.gallery import TRUE_COLOR, outlined_crop, write_evaluation
 from napari_renal.learn.metrics import Matching, Tally
 from napari_renal.models import Model
 from napari_renal.models.card import Classifier
+from napari_renal.slides import Region, open_slide
 from napari_renal.study import SlideObject
 from napari_renal.study.classes import LESIONS
 from tests.learn import discs
+from tests.segment import toys
 
 
 def square(x, confidence=None, side=10):
@@ -70,3 +73,13 @@ def test_a_model_is_scored_with_intervals_and_a_gallery(start, tmp_path):
     assert rows.loc["f1", "low"] < rows.loc["f1", "value"] < rows.loc["f1", "high"]
     page = write_evaluation(start, result, table, tmp_path)[1].read_text()
     assert "Glomerulus: false" in page and "<b>" not in page
+
+
+def test_an_error_on_a_corrupt_tile_is_pictured_on_grey(tmp_path):
+    path = toys.write_slide(tmp_path / "slide.tif", toys.picture(640, 420))
+    with tifffile.TiffFile(path) as tiff, path.open("r+b") as file:
+        file.seek(tiff.pages.first.dataoffsets[0])
+        file.write(bytes(12))
+    with open_slide(path) as slide:
+        picture = outlined_crop(slide, Region(0, 0, 64, 64), [shapely.box(8, 8, 56, 56)], [], 64)
+    assert (tuple(picture[8, 30]), tuple(picture[30, 30])) == (TRUE_COLOR, (128, 128, 128))

@@ -13,7 +13,7 @@ from tests.learn import discs
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    return discs.train_start(tmp_path_factory.mktemp("discs"))
+    return discs.train_start(tmp_path_factory.getbasetemp() / "discs")
 
 
 def open_page(window, study, model):
