@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from napari_renal.cli.labelled import Device
+
 if TYPE_CHECKING:
     from napari_renal.segment.jobs import SlideResult
     from napari_renal.slides import Region
@@ -33,9 +35,7 @@ def analyze(
         str | None,
         typer.Option(metavar="human|mouse", help="The study remembers it. Human at first."),
     ] = None,
-    device: Annotated[
-        str, typer.Option(metavar="auto|cpu|cuda|mps", help="Where networks run.")
-    ] = "auto",
+    device: Device = "auto",
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster that sees these paths.")
     ] = None,
@@ -74,7 +74,7 @@ def analyze(
                 region=area,
                 mpp=mpp,
                 species=species and species.lower(),
-                device=device.lower(),
+                device=device,
                 tta=tta,
                 channel=channel,
                 z=z,

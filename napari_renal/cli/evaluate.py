@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from napari_renal.cli import labelled
-from napari_renal.errors import DataError
+from napari_renal.errors import DataError, ModelError
 
 
 def evaluate(
@@ -23,7 +23,7 @@ def evaluate(
         str | None, typer.Option(metavar="LESION", help="A lesion that the labels leave out.")
     ] = None,
     species: Annotated[str | None, typer.Option(help="human or mouse.")] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
+    device: labelled.Device = "auto",
     tta: Annotated[bool, typer.Option("--tta", help="Average over four flips.")] = False,
     out: Annotated[
         Path | None, typer.Option(help="Write scores.csv and a gallery of the worst errors here.")
@@ -33,7 +33,7 @@ def evaluate(
     from napari_renal.cli.progress import progress_bars
     from napari_renal.learn.evaluation import predict, score
     from napari_renal.learn.gallery import summary, write_evaluation
-    from napari_renal.learn.holdout import divide, slide_roles
+    from napari_renal.learn.holdout import divide, relevant, slide_roles
     from napari_renal.learn.index import read_index
     from napari_renal.learn.labelled import reviewed_slides
     from napari_renal.models import load_model
@@ -43,24 +43,32 @@ def evaluate(
     labelled.check_one_source(study, data)
     opened = Study(study) if study else None
     loaded = load_model(model, opened)
-    options = RunOptions(species or (opened.species if opened else "human"), device, tta)
+    species = species or (opened.species if opened else "human")
+    options = RunOptions(species.lower(), device, tta)
+    lesions = {name.casefold(): name for name in loaded.card.lesions}
+    ignored = lesions.get((ignore_unmatched or "").strip().casefold())
+    if ignore_unmatched and not ignored:
+        raise ModelError(
+            f"The {loaded.name} model names no lesion {ignore_unmatched!r}. Its lesions: "
+            f"{', '.join(lesions.values()) or 'none'}."
+        )
     if opened:
-        images = reviewed_slides(opened)
+        images = relevant(loaded.card, reviewed_slides(opened))
         if loaded.card.parent and (roles := slide_roles(opened, loaded.name)):
             parts = divide(images, roles)
             images = parts.validation + [i for i in parts.training if i.name not in roles]
-            typer.echo("Note: ground that this study has trained on is left out.", err=True)
+            typer.echo("Note: what this study has trained on is left out.", err=True)
         remedy = "Mark a region reviewed for one of them in the viewer."
     else:
         assert data is not None
-        splits = None if split.casefold() == "all" else [split.casefold()]
+        splits = None if split.casefold() == "all" else [split]
         meanings = labelled.mask_values(values)
         images = read_index(data, loaded.card, splits=splits, values=meanings, mpp=mpp)
         remedy = f"Check that the index has rows with split = {split}, or pass --split all."
     with progress_bars() as bars:
         steps = bars.track(images, description=loaded.name)
         predictions = [predict(loaded, image, options, study=opened) for image in steps]
-    result = score(loaded, predictions, iou=iou, unlabelled_lesion=ignore_unmatched)
+    result = score(loaded, predictions, iou=iou, unlabelled_lesion=ignored)
     table = result.table()
     if table.empty:
         raise DataError(f"Nothing is labelled for {', '.join(loaded.card.classes)}. {remedy}")

@@ -87,9 +87,8 @@ def import_annotations(
         # Plan in a trial study if need be, so that a dry run or a bad file changes nothing.
         trial = Study(stack.enter_context(TemporaryDirectory()), create=True)
         target = Study(study) if Study.exists(study) else trial
-        name = target.setting("fingerprints", {}).get(image.fingerprint)
-        known = name in target.slide_names
-        store = stack.enter_context(target.store(name) if known else trial.add(image))
+        known = target.find(image)
+        store = stack.enter_context(known or trial.add(image))
         plan = plan_import(
             target,
             store,
@@ -110,7 +109,7 @@ def import_annotations(
         if dry_run:
             typer.echo("Dry run: nothing was saved.")
             return
-        if not known:
+        if not known and (other_slide or not plan.other_slide):  # else `apply` refuses
             plan.study = Study(study, create=True)
             plan.store = stack.enter_context(plan.study.add(image))
         choices = conflicts or (_ask(plan.conflicts) if sys.stdin.isatty() else None)

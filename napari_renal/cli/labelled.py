@@ -1,4 +1,4 @@
-"""The options that `train` and `evaluate` share."""
+"""The options that the commands which run and train models share."""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,6 +18,9 @@ MaskValues = Annotated[
         help="What a mask value means, as in '2=Glomerulus: Global sclerosis'. Repeatable. "
         "By default, the model's card says.",
     ),
+]
+Device = Annotated[
+    str, typer.Option(parser=str.lower, metavar="auto|cpu|cuda|mps", help="Where networks run.")
 ]
 MissingMpp = Annotated[float | None, typer.Option(help="Pixel size in µm of rows that state none.")]
 

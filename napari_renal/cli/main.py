@@ -1,5 +1,6 @@
 """The entry point: it registers the commands and turns errors into messages."""
 
+import io
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -59,9 +60,14 @@ def _start(
 
 
 def main() -> None:
+    # Redirected output is not UTF-8 on Windows, and has no arrow or accent for every name.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="napari-renal")
     except RenalError as error:
         sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: memory ran out. Close other programs, or work on fewer images at a time.")
     except OSError as error:
         sys.exit(f"Error: {error}. Check the path, its permissions and the free disk space.")

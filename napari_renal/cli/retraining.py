@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from napari_renal.cli.labelled import ModelName
+from napari_renal.cli.labelled import Device, ModelName
 from napari_renal.errors import RenalError
 
 StudyFolder = Annotated[Path, typer.Option(help="The study's folder.")]
@@ -21,7 +21,7 @@ def what_next(
     qupath: Annotated[
         Path | None, typer.Option(help="Write a QuPath project of these regions here.")
     ] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
+    device: Device = "auto",
 ) -> None:
     """List the regions most worth correcting. The viewer's Train page then offers them."""
     from napari_renal.cli.progress import progress_bars

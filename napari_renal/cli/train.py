@@ -45,7 +45,7 @@ def train(
     values: labelled.MaskValues = None,
     mpp: labelled.MissingMpp = None,
     species: Annotated[str, typer.Option(help="With --data: human or mouse.")] = "human",
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
+    device: labelled.Device = "auto",
     seed: Annotated[int, typer.Option(min=0, help="For patches and augmentation.")] = 0,
 ) -> None:
     """Tune a model on reviewed regions or labelled images. The same command resumes.
@@ -111,7 +111,7 @@ def train(
                         *(data, start, request, out, show),
                         values=labelled.mask_values(values),
                         mpp=mpp,
-                        species=RunOptions(species).species,
+                        species=RunOptions(species.lower()).species,
                     ),
                     out,
                 )

@@ -150,9 +150,19 @@ def test_a_preset_trains_its_own_network_from_scratch(copy, monkeypatch):
     assert Model.from_folder(versions.find_version(copy, "discs", 2).folder).card.network == small
 
 
-def test_a_tuned_model_is_not_evaluated_on_what_it_trained_on(trained, tmp_path):
-    run("evaluate", "discs", "--study", trained.folder, "--out", tmp_path)
+def test_a_tuned_model_is_not_evaluated_on_patients_that_it_trained_on(copy, tmp_path):
+    patient = next(name for name, role in slide_roles(copy, "discs").items() if role == "train")
+    discs.add_slide(copy, 9, patient=patient)
+    run("evaluate", "discs", "--study", copy.folder, "--out", tmp_path, "--device", "CPU")
     assert set(pd.read_csv(tmp_path / "scores.csv")["groups"]) == {1}
+    with pytest.raises(ModelError, match="names no lesion 'sclerosed'"):
+        run("evaluate", "discs", "--study", copy.folder, "--ignore-unmatched", "sclerosed")
+
+
+def test_another_programs_checkpoints_are_not_replaced(start, tmp_path):
+    (tmp_path / "checkpoints").mkdir()
+    with pytest.raises(RenalError, match="not empty"):
+        run("train", start.folder, "--data", "index.csv", "--out", tmp_path)
 
 
 def test_a_class_of_the_users_own_can_be_learned(study, start):
