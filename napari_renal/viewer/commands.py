@@ -11,6 +11,7 @@ import shapely
 from shapely import Geometry
 
 from napari_renal.errors import RenalError
+from napari_renal.slides import Region
 from napari_renal.study import editing
 from napari_renal.study.classes import LESIONS, TISSUE
 from napari_renal.study.sweep import plan_fields
@@ -95,7 +96,11 @@ def _sweep(workspace: Workspace) -> None:
 
 def _require_visible(workspace: Workspace) -> None:
     """Nobody can vouch for outlines that are not on the screen."""
-    overlay, class_name = workspace.require_stage().overlay, workspace.options.class_name
+    stage, class_name = workspace.require_stage(), workspace.options.class_name
+    overlay, region = stage.overlay, stage.session.region
+    if region is not None and not region.intersects(shapely.box(*stage.view.region.bounds)):
+        stage.show(Region.from_bounds(*region.bounds))
+        raise RenalError("This region was out of sight. Look it over, then vouch for it again.")
     if class_name in workspace.options.hidden or not overlay.layer.visible:
         raise RenalError(f"{class_name} outlines are hidden. Show them before you vouch for them.")
     overlay.draw()

@@ -25,26 +25,44 @@ def take_layer(workspace: Workspace) -> None:
     chosen = [layer for layer in drawn if layer in workspace.viewer.layers.selection] or drawn
     if len(chosen) != 1 or chosen[0].ndim != 2:
         raise RenalError("Select one two-dimensional Labels or Shapes layer in the layer list.")
-    layer, store = chosen[0], stage.session.store
+    layer, session = chosen[0], stage.session
     origin, across, down = (
         np.array(stage.view.to_slide(layer.data_to_world(at))) for at in ((0, 0), (0, 1), (1, 0))
     )
-    on_slide = shapely.transform(
-        _shapes(layer) if isinstance(layer, Shapes) else _labels(layer),
-        lambda xy: origin + xy @ [across - origin, down - origin],
-    )
-    outlines = [
-        polygonal(polygonal(o).intersection(shapely.box(*store.region.bounds))) for o in on_slide
-    ]
-    new = [SlideObject(outline, class_name) for outline in outlines if not outline.is_empty]
+    if isinstance(layer, Labels) and (layer.multiscale or layer.data.size > _MAX_LABEL_PX):
+        raise RenalError(
+            f"{layer.name} is too large to take. Make a Labels layer for the view instead: "
+            "select the Objects layer before you press napari's New labels button."
+        )
+    whole = shapely.box(*session.store.region.bounds)
+
+    def outline() -> list[SlideObject]:
+        on_slide = shapely.transform(
+            _shapes(layer) if isinstance(layer, Shapes) else _labels(layer),
+            lambda xy: origin + xy @ [across - origin, down - origin],
+        )
+        outlines = (polygonal(polygonal(shape).intersection(whole)) for shape in on_slide)
+        return [SlideObject(shape, class_name) for shape in outlines if not shape.is_empty]
+
+    def save(new: list[SlideObject]) -> None:
+        if workspace.session is not session:
+            raise RenalError(f"{layer.name} was not added, since its slide was closed meanwhile.")
+        _save(workspace, new, class_name, layer.name)
+
+    workspace.run(outline, description=f"Outlining {layer.name}", on_result=save)
+
+
+def _save(workspace: Workspace, new: list[SlideObject], class_name: str, source: str) -> None:
+    session = workspace.require_stage().session
+    store = session.store
     present = store.objects(extent(new), classes=[class_name]) if new else []
     repeats = {item.id for item in displaced(new, [o for o in present if not o.is_prediction])}
     new = [item for item in new if item.id not in repeats]
     if not new:
-        raise RenalError(f"{layer.name} holds no outlines on this slide that the study lacks.")
+        raise RenalError(f"{source} holds no outlines on this slide that the study lacks.")
     replaced = displaced([item for item in present if item.is_prediction], new)
     description = f"Add {len(new):,} {class_name} from a layer"
-    stage.session.commit(store.journal.apply(description, before=replaced, after=new))
+    session.commit(store.journal.apply(description, before=replaced, after=new))
     if repeats:
         workspace.say(f"Saved: {description}. {len(repeats):,} more were already outlined.")
 
@@ -54,10 +72,8 @@ def _shapes(layer: Shapes) -> list[Geometry]:
     outlines = []
     for corners, kind in zip(layer.data, layer.shape_type, strict=True):
         if kind == "ellipse":  # napari keeps the corners of its bounding box
-            axes = (corners[1] - corners[0]) * np.cos(turn) + (corners[3] - corners[0]) * np.sin(
-                turn
-            )
-            corners = corners.mean(axis=0) + axes / 2
+            first, second = (corners[[1, 3]] - corners[0]) / 2
+            corners = corners.mean(axis=0) + first * np.cos(turn) + second * np.sin(turn)
         if kind in _AREAS and len(corners) >= 3:
             outlines.append(shapely.Polygon(corners[:, ::-1]))
     return outlines
@@ -68,11 +84,6 @@ def _labels(layer: Labels) -> list[Geometry]:
 
     from napari_renal.segment.tracing import trace
 
-    if layer.multiscale or layer.data.size > _MAX_LABEL_PX:
-        raise RenalError(
-            f"{layer.name} is too large to take. Make a Labels layer for the view instead: "
-            "select the Objects layer before you press napari's New labels button."
-        )
     pieces = regionprops(label(np.asarray(layer.data)))
     outlines = trace([(piece.image, piece.bbox[1], piece.bbox[0]) for piece in pieces])
     return list(shapely.transform(outlines, lambda xy: xy - 0.5))

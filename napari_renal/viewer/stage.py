@@ -162,6 +162,12 @@ class Stage(QObject):
     def _return_to_place(self) -> None:
         place, options = self.session.store.note(_PLACE), self._options
         options.tool, options.channel, options.z = Tool.MOVE, 0, None
+        if self.session.slide.modality is Modality.FLUORESCENCE:
+            from napari_renal.learn.labelled import analysed_plane
+
+            # Or the next run would replace the predictions by those of another stain.
+            plane = analysed_plane(self.session.store)
+            options.channel, options.z = plane.get("channel", 0), plane.get("z")
         if place is None:
             if self.session.slide.modality is Modality.FLUORESCENCE:
                 options.class_name = FOOT_PROCESS

@@ -41,9 +41,6 @@ class Task(QObject):
         """Stop at the next yield, and deliver no result."""
         self.is_cancelled = True
 
-    def wait(self) -> None:
-        self._thread.join()
-
     def _work(self) -> None:
         try:
             result = self._function()

@@ -203,32 +203,25 @@ class Workspace(QObject):
         self.require_stage().reviewer.start_sweep(regions, class_name)
         self.page_requested.emit("Review")
 
-    def color_by(
-        self, values: Mapping[str, float] | None, *, limits: tuple[float, float] | None = None
-    ) -> tuple[float, float] | None:
+    def color_by(self, values: Mapping[str, float] | None) -> tuple[float, float] | None:
         """Colour objects by id along viridis, or by class again with None.
 
-        Returns the values at the two ends of the scale: by default the 2nd and 98th percentiles.
+        Returns the values at the two ends of the scale: the 2nd and 98th percentiles.
         """
         known = {key: value for key, value in (values or {}).items() if math.isfinite(value)}
         if not known:
-            self.set_object_colors(None)
+            self._set_object_colors(None)
             return None
         from napari.utils.colormaps import ensure_colormap
 
         numbers = np.array(list(known.values()), float)
-        low, high = limits or np.percentile(numbers, (2, 98)).tolist()
+        low, high = np.percentile(numbers, (2, 98)).tolist()
         # Few shades, since objects of one colour are drawn in one call.
         rgb = (ensure_colormap("viridis").map(np.linspace(0, 1, 32))[:, :3] * 255).astype(np.uint8)
         shades = [f"#{bytes(color).hex()}" for color in rgb]
         steps = np.clip(np.rint((numbers - low) / ((high - low) or 1) * 31), 0, 31).astype(int)
-        self.set_object_colors({key: shades[i] for key, i in zip(known, steps, strict=True)})
+        self._set_object_colors({key: shades[i] for key, i in zip(known, steps, strict=True)})
         return low, high
-
-    def set_object_colors(self, colors: Mapping[str, str] | None) -> None:
-        """Colour objects by id as "#rrggbb", or by class again with None."""
-        if self.stage is not None:
-            self.stage.overlay.set_object_colors(colors)
 
     def add_image(self, name: str, pixels: np.ndarray, region: Region, **settings: Any) -> Image:
         """Lay a map over `region`, under the objects, in place of an earlier one of that name.
@@ -277,6 +270,10 @@ class Workspace(QObject):
         self.task_started.emit(task)
         task.start()
         return task
+
+    def _set_object_colors(self, colors: Mapping[str, str] | None) -> None:
+        if self.stage is not None:
+            self.stage.overlay.set_object_colors(colors)
 
     def _report(self, error: Exception) -> None:
         cause: BaseException | None = error

@@ -227,7 +227,7 @@ def test_maps_lie_on_their_region_and_values_colour_objects(ui):
     assert heat.data_to_world((3.5, 4.5)) == (600, 600)
     assert ui.viewer.layers.selection.active is ui.stage.overlay.layer
     low, high, *_ = ui.objects("Glomerulus")
-    ui.workspace.color_by({low.id: 1, high.id: 2}, limits=(1, 2))
+    ui.workspace.color_by({low.id: 1, high.id: 2})
     ui.keys("H")
     colours = set(map(tuple, ui.stage.overlay.layer.data.reshape(-1, 4).tolist()))
     assert {(68, 1, 84, 100), (253, 231, 36, 100)} <= colours

@@ -26,11 +26,12 @@ def snapshot(kidney, tmp_path):
     return path
 
 
-@pytest.mark.parametrize("name", ["Slides", "Segment", "Review", "Export"])
-def test_each_page_fits_a_laptop_without_scrolling(ui, name):
-    holder = ui.page(name).parentWidget().parentWidget()
-    assert isinstance(holder, QScrollArea) and ui.canvas.width() > 900
-    assert holder.verticalScrollBar().maximum() == holder.horizontalScrollBar().maximum() == 0
+def test_each_page_fits_a_laptop_without_scrolling(ui):
+    for name in ("Slides", "Segment", "Review", "Export"):
+        holder = ui.page(name).parentWidget().parentWidget()
+        assert isinstance(holder, QScrollArea) and ui.canvas.width() > 900
+        bars = holder.verticalScrollBar(), holder.horizontalScrollBar()
+        assert [bar.maximum() for bar in bars] == [0, 0], name
 
 
 def test_an_uncalibrated_slide_shows_and_takes_a_pixel_size(window, snapshot):
@@ -74,11 +75,13 @@ def test_the_slide_list_shows_progress_and_opens_slides(ui, snapshot, tmp_path, 
     assert ui.workspace.session.name == "<b>snapshot"
 
 
-def test_a_patient_code_stays_with_its_slide(ui, snapshot):
-    ui.page("Slides").patient.setFocus()
-    QTest.keyClicks(ui.page("Slides").patient, "P-07")
+@pytest.mark.parametrize("name", ["Slides", "Measure"])
+def test_a_patient_code_stays_with_its_slide(ui, snapshot, name):
+    field = ui.page(name).patient
+    field.setFocus()
+    QTest.keyClicks(field, "P-07")
     ui.workspace.open(snapshot)
-    assert ui.page("Slides").patient.text() == "" and ui.store.record.patient is None
+    assert field.text() == "" and ui.store.record.patient is None
     with ui.workspace.study.store("kidney") as store:
         assert store.record.patient == "P-07"
 
@@ -107,6 +110,12 @@ def test_a_stack_has_a_layer_per_channel_and_can_be_drawn_on(window, tmp_path):
     window.click((150, 80))
     (drawn,) = window.objects("Foot process")
     assert drawn.geometry.centroid.coords[0] == pytest.approx((150, 80), abs=0.5)
+    plane = {"channel": 1, "z": 2}
+    window.store.runs.begin(
+        model="m", model_hash="", classes=[], region=drawn.geometry, settings=plane
+    )
+    window.reset(window.workspace.study)
+    assert (window.workspace.options.channel, window.workspace.options.z) == (1, 2)
 
 
 def test_tables_are_exported_under_codes(ui, tmp_path, monkeypatch):
@@ -120,6 +129,12 @@ def test_tables_are_exported_under_codes(ui, tmp_path, monkeypatch):
     table = (tmp_path / "out/objects.csv").read_text("utf-8")
     assert table.count("\n") == len(ui.store.objects()) + 1 and "kidney" not in table
     assert "objects.csv" in ui.message
+
+
+def test_the_export_returns_to_this_slide_once_one_is_open(window, snapshot):
+    assert window.page("Export").scope.currentText() == "All slides"
+    window.workspace.open(snapshot)
+    assert window.page("Export").scope.currentText() == "This slide"
 
 
 def test_an_import_maps_classes_settles_conflicts_and_is_one_step(ui, tmp_path, monkeypatch):

@@ -224,3 +224,12 @@ def test_every_key_has_a_control(ui):
     actions = (*page.show_menu.actions(), *page.more_menu.actions())
     named = {a.text().split("\t")[0] for a in actions} | {c.objectName() for c in page.children()}
     assert set(COMMANDS) - named == {"Smaller", "Larger", "Save"}  # the slider; nothing to do
+
+
+def test_a_region_that_is_out_of_sight_is_shown_before_it_is_marked(ui):
+    ui.workspace.session.set_region(region := box(20, 20, 120, 120))
+    ui.stage.view.look_at(900, 700, 0.2)
+    ui.keys("K")
+    assert "out of sight" in ui.message and ui.store.reviewed_regions() == []
+    ui.keys("K")
+    assert ui.store.reviewed_regions()[0].geometry.equals(region)

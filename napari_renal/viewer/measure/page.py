@@ -1,17 +1,16 @@
 """The Measure page, which measures the open slide again after every change."""
 
 from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import QLabel, QLineEdit, QTabWidget
+from qtpy.QtWidgets import QLabel, QTabWidget
 
 from napari_renal.measure import SlideMeasurements, measure_slide
 from napari_renal.measure.injury import HeatMap
-from napari_renal.measure.patients import set_patient
 from napari_renal.measure.wording import cautions
-from napari_renal.study import SlideStore
 from napari_renal.viewer.measure.objects import ObjectsTab
 from napari_renal.viewer.measure.summary import SummaryTab
+from napari_renal.viewer.patient import PatientField
 from napari_renal.viewer.tasks import Task
-from napari_renal.viewer.widgets import Page, label, tooltip
+from napari_renal.viewer.widgets import Page, label
 from napari_renal.viewer.workspace import Workspace
 
 _PAUSE_MS = 300  # so that a burst of strokes is measured once
@@ -21,16 +20,11 @@ class MeasurePage(Page):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.measured: SlideMeasurements | None = None
-        self._store: SlideStore | None = None
         self._task: Task | None = None
         self._is_stale = True
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(self._measure_if_seen)
-        self.patient = QLineEdit(placeholderText="not set, so in no patient's summary")
-        self.patient.setToolTip(
-            tooltip("Slides with the same text are pooled in the patient table")
-        )
-        self.patient.editingFinished.connect(self._save_patient)
+        self.patient = PatientField(workspace)
         self.status = label()
         self.summary, self.objects = SummaryTab(workspace), ObjectsTab(workspace)
         self.tabs = QTabWidget(documentMode=True)
@@ -54,9 +48,7 @@ class MeasurePage(Page):
         self._measure_if_seen()
 
     def _on_slide_changed(self) -> None:
-        self._store = self.workspace.store
         self._is_stale = True
-        self.patient.setEnabled(self._store is not None)
         self._show(None, {})
         self._pause.start()
 
@@ -95,7 +87,7 @@ class MeasurePage(Page):
     def _show(self, measured: SlideMeasurements | None, heat_maps: dict[str, HeatMap]) -> None:
         self.measured = measured
         if measured is None:
-            text = "Measuring…" if self._store else "Open a slide on the Slides page."
+            text = "Measuring…" if self.workspace.store else "Open a slide on the Slides page."
         elif measured.objects.empty:
             text = "Nothing to measure yet. Run a model on the Segment page, or draw on Review."
         else:
@@ -103,14 +95,5 @@ class MeasurePage(Page):
         self.status.setText(text)
         self.status.setVisible(bool(text))
         self.tabs.setVisible(measured is not None and not measured.objects.empty)
-        if measured is None or not self.patient.hasFocus():
-            self.patient.setText((self._store and self._store.record.patient) or "")
         self.summary.show_measurements(measured, heat_maps)
         self.objects.show_measurements(measured)
-
-    def _save_patient(self) -> None:
-        if self.patient.isModified() and self._store is not None:
-            self.patient.setModified(False)
-            with self.workspace.messages():
-                set_patient(self._store, self.patient.text())
-                self.workspace.say("Saved the patient.")

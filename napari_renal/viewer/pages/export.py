@@ -61,8 +61,8 @@ class ExportPage(Page):
     def refresh(self) -> None:
         has_slide = self.workspace.stage is not None
         self.about.setText(_FORMATS[self._format][1])
-        if not has_slide:
-            self.scope.setCurrentIndex(1)
+        if has_slide != self.scope.isEnabled():  # "All slides" must not linger unchosen
+            self.scope.setCurrentIndex(0 if has_slide else 1)
         for widget in (self.scope, self.import_file, self.take):
             widget.setEnabled(has_slide)
         self.reveal.setEnabled(self._folder is not None)

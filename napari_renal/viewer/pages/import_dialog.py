@@ -129,7 +129,9 @@ class ImportDialog(QDialog):
             workspace.say(f"Saved: {edit.description}" if edit else "The import changed nothing.")
 
         def apply() -> Edit | None:
-            return plan.apply(sides, delete_missing=delete_missing, allow_other_slide=True)
+            # A connection of its own, or the window would wait for the whole transaction.
+            with plan.study.store(plan.store.name) as plan.store:
+                return plan.apply(sides, delete_missing=delete_missing, allow_other_slide=True)
 
         workspace.run(apply, description="Importing", on_result=tell, can_cancel=False)
         self.accept()

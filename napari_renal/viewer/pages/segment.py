@@ -124,16 +124,20 @@ class SegmentPage(Page):
         is_added = model in self.workspace.options.extra_models
         return f"{model.card.title} (from {model.folder.name})" if is_added else model.card.title
 
+    def _key(self, model: Model) -> object:
+        """A tick stays with a name when the study adopts another version."""
+        return model.folder if model in self.workspace.options.extra_models else model.name
+
     def _is_ticked(self, model: Model) -> bool:
-        return self._ticks.get(model.folder, model.name in _FIRST_CHOICE)
+        return self._ticks.get(self._key(model), model.name in _FIRST_CHOICE)
 
     def _on_ticked(self, index: int, is_ticked: bool) -> None:
         self._tick(self._models[index], is_ticked)
 
     def _tick(self, model: Model, is_ticked: bool) -> None:
         """Of two versions of a model only one can run, since each replaces the other's objects."""
-        self._ticks |= {m.folder: False for m in self._models if is_ticked and m.name == model.name}
-        self._ticks[model.folder] = is_ticked
+        rivals = [other for other in self._models if is_ticked and other.name == model.name]
+        self._ticks |= dict.fromkeys(map(self._key, rivals), False) | {self._key(model): is_ticked}
         self.refresh_soon()
 
     def _note(self) -> str:

@@ -10,6 +10,7 @@ from napari_renal.slides import SLIDE_SUFFIXES, PixelSize
 from napari_renal.slides.calibration import entered_pixel_size
 from napari_renal.study import Study
 from napari_renal.viewer.pages.slide_list import SlideList
+from napari_renal.viewer.patient import PatientField
 from napari_renal.viewer.widgets import Page, label, row, tooltip
 from napari_renal.viewer.workspace import Workspace
 
@@ -41,9 +42,7 @@ class SlidesPage(Page):
         use = self.button("Use", "Use this pixel size for models and measurements", self._use_mpp)
         self.mpp.returnPressed.connect(use.click)
         self.reset = self.button("Reset", "Go back to the file's own pixel size", self._reset_mpp)
-        self.patient = QLineEdit(placeholderText="a code, not a name")
-        self.patient.setToolTip(tooltip("Slides with one code count as one patient."))
-        self.patient.textEdited.connect(self._use_patient)
+        self.patient = PatientField(workspace)
         self._fields = [QWidget(), QWidget()]
         self._fields[0].setLayout(row(label("Pixel size"), self.mpp, use, self.reset))
         self._fields[1].setLayout(row(label("Patient"), self.patient))
@@ -70,8 +69,6 @@ class SlidesPage(Page):
             + _pixel_size_in_words(session.store.pixel_size)
         )
         self.reset.setEnabled(record.pixel_size_override is not None)
-        if self.patient.text().strip() != (record.patient or ""):
-            self.patient.setText(record.patient or "")
 
     def _choose_files(self) -> None:
         patterns = " ".join(f"*{suffix}" for suffix in SLIDE_SUFFIXES)
@@ -134,10 +131,6 @@ class SlidesPage(Page):
             stage.session.store.runs.all()
         )
         self.workspace.say(f"The pixel size is saved.{again}")
-
-    def _use_patient(self, code: str) -> None:
-        with self.workspace.messages():
-            self.workspace.require_stage().session.store.update_record(patient=code.strip() or None)
 
 
 def _pixel_size_in_words(size: PixelSize | None) -> str:

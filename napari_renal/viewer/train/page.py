@@ -1,12 +1,12 @@
 """The Train page."""
 
-import itertools
 from pathlib import Path
 
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QFileDialog, QMenu, QSpinBox
 
 from napari_renal.errors import RenalError
+from napari_renal.files import free_name
 from napari_renal.learn.child import train_in_child
 from napari_renal.learn.growth import MIN_EXAMPLES, with_bare_classes
 from napari_renal.learn.index_export import INDEX, export_index
@@ -54,9 +54,9 @@ class TrainPage(Page):
     def new_folder(self, name: str) -> Path | None:
         """A path that is not taken, in a folder that the user chooses."""
         parent = QFileDialog.getExistingDirectory(self, f"Choose where to put {name}")
-        names = itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2)))
-        paths = (Path(parent, candidate) for candidate in names)
-        return next(path for path in paths if not path.exists()) if parent else None
+        if not parent:
+            return None
+        return Path(parent, free_name(name, lambda candidate: Path(parent, candidate).exists()))
 
     def refresh(self) -> None:
         self._list_models()
@@ -126,7 +126,11 @@ class TrainPage(Page):
         return tuple(a.data() for a in self.also.menu().actions()[1:] if a.isChecked())
 
     def request(self) -> Request:
-        return Request(self.minutes.value(), None, self._new_classes(), self.lesions.isChecked())
+        return Request(
+            self.minutes.value(),
+            new_classes=self._new_classes(),
+            new_lesions=self.lesions.isChecked(),
+        )
 
     def _train(self) -> None:
         if self._task is not None:

@@ -1,0 +1,34 @@
+"""The field for the open slide's patient."""
+
+from qtpy.QtWidgets import QLineEdit
+
+from napari_renal.viewer.widgets import tooltip
+from napari_renal.viewer.workspace import Workspace
+
+
+class PatientField(QLineEdit):
+    """Saves each keystroke, since a key can change the slide while the field has the focus."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(placeholderText="a code, not a name")
+        self._workspace = workspace
+        self.setToolTip(
+            tooltip("Slides with one code count as one patient, and those with none as nobody's.")
+        )
+        self.textEdited.connect(self._save)
+        workspace.slide_changed.connect(self._follow_store)
+        workspace.objects_changed.connect(self._follow_store)
+        self._follow_store()
+
+    def _follow_store(self) -> None:
+        store = self._workspace.store
+        self.setEnabled(store is not None)
+        with self._workspace.messages():
+            patient = (store and store.record.patient) or ""
+            if self.text().strip() != patient:
+                self.setText(patient)
+
+    def _save(self, code: str) -> None:
+        with self._workspace.messages():
+            store = self._workspace.require_stage().session.store
+            store.update_record(patient=code.strip() or None)
