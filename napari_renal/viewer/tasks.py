@@ -8,6 +8,8 @@ from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
+from napari_renal.viewer.mesa import keep_triton_out
+
 
 class Task(QObject):
     """Runs a function in a thread of its own; the signals arrive on the main thread.
@@ -35,6 +37,7 @@ class Task(QObject):
         self._thread = threading.Thread(target=self._work)
 
     def start(self) -> None:
+        keep_triton_out()  # networks are first imported in tasks
         self._thread.start()
 
     def cancel(self) -> None:
