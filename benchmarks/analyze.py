@@ -26,13 +26,17 @@ from napari_renal.study import Study
 TILE_UM = 512
 
 
-def time_analyze(slide: Path, study: Path) -> tuple[float, float]:
-    """Seconds from process start to stored polygons, and peak memory in MB."""
+def time_analyze(slide: Path, study: Path, *options: str) -> tuple[float, float]:
+    program = sys.executable, "-m", "napari_renal"
+    return time_command(*program, "analyze", slide, "--study", study, *options)
+
+
+def time_command(*command: str | Path) -> tuple[float, float]:
+    """Seconds from process start to its end, and peak memory in MB."""
     started = time.perf_counter()
-    command = [sys.executable, "-m", "napari_renal", "analyze", slide, "--study", study]
     _, status, usage = os.wait4(subprocess.Popen(command, stderr=subprocess.DEVNULL).pid, 0)
     if status:
-        sys.exit("analyze failed")
+        sys.exit(f"This failed: {' '.join(map(str, command))}")
     return time.perf_counter() - started, usage.ru_maxrss / (
         1e6 if sys.platform == "darwin" else 1e3
     )
@@ -80,6 +84,7 @@ def main() -> None:
     parser.add_argument("slide", type=Path)
     parser.add_argument("--tiles", type=int, help="baseline tiles; by default, those on tissue")
     parser.add_argument("--larger", type=Path, help="a larger slide, to see how the cost grows")
+    parser.add_argument("--peer", type=Path, help="a Python with lazyslide, to time peer.py")
     args = parser.parse_args()
     with open_slide(args.slide) as slide:
         compile_models(default_models(slide))  # once per installation
@@ -94,6 +99,12 @@ def main() -> None:
             more, most = time_analyze(args.larger, Path(folder, "larger"))
             print(f"larger: {more:.0f} s (× {more / seconds:.1f})", end=", ")
             print(f"{most:.0f} MB (× {most / memory:.2f})", flush=True)
+        if args.peer:
+            ours = time_analyze(args.slide, Path(folder, "part"), "--models", "structures")
+            script = Path(__file__).with_name("peer.py")
+            theirs = time_command(args.peer, script, args.slide, Path(folder, "peer.parquet"))
+            for name, (spent, used) in (("analyze --models structures", ours), ("peer", theirs)):
+                print(f"{name}: {spent:.1f} s, {used:.0f} MB", flush=True)
     centres = sorted((item.geometry.centroid for item in glomeruli), key=lambda point: point.y)
     views = time_views(args.slide, centres[:: max(1, len(centres) // 10)])
     print(f"1 mm² view: median {statistics.median(views):.2f} s, slowest {max(views):.2f} s")
