@@ -4,7 +4,6 @@ With --split test, the figures are written into the model's card.
 """
 
 import argparse
-import csv
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +35,7 @@ from napari_renal.study.classes import (
     TUFT,
     VEIN_OR_TEAR,
 )
-from recipes.public import split_of
+from recipes.public import index_rows
 
 SCLEROSED = f"{GLOMERULUS}: {GLOBAL_SCLEROSIS}"
 
@@ -102,11 +101,6 @@ CHECKS = {
         )
     ],
 }
-
-
-def groups_in(data: Path, name: str, split: str) -> set[str]:
-    with (data / name / "index.csv").open() as index:
-        return {row["group"] for row in csv.DictReader(index) if split_of(name, row) == split}
 
 
 def run_check(model: Model, check: Check, data: Path, groups: set[str]) -> Evaluation:
@@ -192,7 +186,7 @@ def main() -> None:
     args = parser.parse_args()
     model, measured = load_model(args.model), []
     for check in CHECKS[model.name]:
-        if groups := groups_in(args.data, check.data, args.split):
+        if groups := {row["group"] for row in index_rows(args.data, check.data, args.split)}:
             result = run_check(model, check, args.data, groups)
             found = figures(check, result)
             if SLIT_DIAPHRAGM in model.card.classes:

@@ -1,28 +1,32 @@
 """Train `nuclei` on H&E sets with strong stain changes, and on synthetic kidney in four stains."""
 
+from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
+from scipy import ndimage
 
-from napari_renal.learn.examples import Example, Source, bits, rims
-from napari_renal.learn.settings import Schedule
+from napari_renal.learn.examples import Example, Source, bits, centres, disc
+from napari_renal.learn.settings import Objective, Schedule
 from napari_renal.learn.training import train_segmenter
 from napari_renal.models.card import BORDER, Card, Network, Output
 from napari_renal.samples import SyntheticKidney
 from napari_renal.study.classes import NUCLEUS
 from recipes.credits import credits
 from recipes.public import read_set
-from recipes.running import arguments, show
+from recipes.running import arguments, show, stage
 
 CARD = Card(
     name="nuclei",
     title="Nuclei",
     description="Outlines each nucleus.",
-    mpp=0.6,
-    margin_px=16,
+    mpp=0.5,
+    tile_px=320,
+    margin_px=8,
     quantize=True,
     requires=("tissue",),
-    network=Network(depth=3, decoder_channels=(48, 16, 16)),
+    network=Network(architecture="light-unet", depth=3, decoder_channels=(64, 32)),
     channels=("background", "nucleus", BORDER),
     outputs=(
         Output(
@@ -45,32 +49,70 @@ CARD = Card(
     ),
 )
 BACKGROUND, CORE, RIM = (bits(CARD.channels, name) for name in CARD.channels)
+RIM_SHARE, MAX_RIM_PX = 0.45, 2.1
 DSB_MPP = 0.45  # not recorded; estimated from the size of the nuclei
 
 
-def example(image: np.ndarray, instances: np.ndarray) -> Example:
-    allowed = np.where(instances > 0, CORE, BACKGROUND).astype(np.uint32)
-    allowed[rims(instances, 1)] = RIM
-    return Example(image, allowed)
+def depths(instances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's distance from the edge of its nucleus: in pixels, and as a share of the most."""
+    pixels, share = np.zeros((2, *instances.shape))
+    for label, box in enumerate(ndimage.find_objects(instances.astype(np.int32)), 1):
+        if box is not None:
+            place = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in box)
+            depth = ndimage.distance_transform_edt(instances[place] == label)
+            pixels[place] += depth
+            share[place] += depth / depth.max()
+    return pixels, share
+
+
+def between(instances: np.ndarray, radius_px: int) -> np.ndarray:
+    """The pixels that have two nuclei within that radius."""
+    values = instances.astype(np.float32)
+    lowest = cv2.erode(np.where(values > 0, values, np.float32(1e9)), disc(radius_px))
+    return cv2.dilate(values, disc(radius_px)) > lowest
+
+
+def example(image: np.ndarray, instances: np.ndarray, *, contacts: bool) -> Example:
+    """A rim grows with its nucleus, so that thin ones keep a core."""
+    pixels, share = depths(instances)
+    allowed = np.where(instances > 0, RIM, BACKGROUND).astype(np.uint32)
+    allowed[(share > RIM_SHARE) | (pixels > MAX_RIM_PX)] = CORE
+    contact = between(instances, 1) | (between(instances, 3) & (instances > 0) & (share < 0.6))
+    if contacts:
+        allowed[contact] = BACKGROUND | RIM
+    return Example(image, allowed, centres(contact))
 
 
 def build(data: Path, out: Path) -> None:
-    sources = [
-        Source(
-            [example(*i.at(CARD.mpp, own_mpp=mpp)) for i in read_set(data, name, "train")],
-            weight,
-            0,
-        )
+    sets = [
+        ([item.at(CARD.mpp, own_mpp=mpp) for item in read_set(data, name, "train")], weight, 0.3)
         for name, weight, mpp in (
-            ("nuclei/monuseg", 45, None),
+            ("nuclei/monuseg", 50, None),
             ("nuclei/nuinsseg", 35, None),
             ("nuclei/dsb2018", 5, DSB_MPP),
         )
     ]
     kidneys = (SyntheticKidney.random(260, 260, seed=s, mpp=CARD.mpp, fill=True) for s in range(50))
-    sources.append(Source([example(k.render(), k.instances(NUCLEUS)) for k in kidneys], 15, 0))
-    schedule = Schedule(steps=3200, patch_px=96, batch_size=16, learning_rate=3e-3)
-    train_segmenter(CARD, sources, schedule, out, report=show)
+    sets.append(([(kidney.render(), kidney.instances(NUCLEUS)) for kidney in kidneys], 10, 0))
+
+    sources = [
+        Source([example(*pair, contacts=False) for pair in pairs], *shares)
+        for pairs, *shares in sets
+    ]
+    schedule = Schedule(steps=12000, patch_px=96, batch_size=10, learning_rate=3e-3)
+    first = stage(
+        out / "stages/first", partial(train_segmenter, CARD, sources, schedule, report=show)
+    )
+
+    sources = [
+        Source(
+            [example(*pair, contacts=True) for pair in pairs], weight, 0.5, (0.7, 1.2), bend_px=3
+        )
+        for pairs, weight, _ in sets
+    ]
+    schedule = Schedule(steps=16000, patch_px=64, batch_size=16, learning_rate=2e-3, seed=1)
+    objective = Objective(channel_weights={BORDER: 1.5, ("background", BORDER): 4})
+    train_segmenter(CARD, sources, schedule, out, start=first, objective=objective, report=show)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from napari_renal.learn.examples import resize_image, resize_labels
+from napari_renal.learn.mosaic import joined, joined_on_glass
 
 NOT_LABELLED = 255
 # Sets with few groups name theirs; in the others about one training group in seven is set aside.
@@ -50,10 +51,13 @@ def split_of(name: str, row: dict[str, str]) -> str:
     return "validation" if aside else "train"
 
 
-def read_set(data: Path, name: str, *splits: str) -> Iterator[Item]:
+def index_rows(data: Path, name: str, *splits: str) -> list[dict[str, str]]:
     with (data / name / "index.csv").open() as index:
-        rows = [row for row in csv.DictReader(index) if split_of(name, row) in splits]
-    for row in rows:
+        return [row for row in csv.DictReader(index) if split_of(name, row) in splits]
+
+
+def read_set(data: Path, name: str, *splits: str) -> Iterator[Item]:
+    for row in index_rows(data, name, *splits):
         image = np.array(Image.open(data / name / row["image"]).convert("RGB"))
         if row["mask"]:
             mask = np.array(Image.open(data / name / row["mask"]))
@@ -66,15 +70,7 @@ def stitched(items: list[Item]) -> Iterator[Item]:
     """Join each group's tiles, so that no object is cut. Gaps are unlabelled glass."""
     for group in sorted({item.row["group"] for item in items}):
         tiles = [item for item in items if item.row["group"] == group]
-        corners = np.array([[int(tile.row["y0"]), int(tile.row["x0"])] for tile in tiles])
-        corners -= corners.min(axis=0)
-        shape = (corners + [tile.mask.shape for tile in tiles]).max(axis=0)
-        pixels = np.concatenate([tile.image[::16, ::16].reshape(-1, 3) for tile in tiles])
-        bright = pixels[pixels.min(axis=1) > 200]
-        image = np.empty((*shape, 3), np.uint8)
-        image[:] = np.median(bright, axis=0) if len(bright) else 238
-        mask = np.full(shape, NOT_LABELLED, np.uint8)
-        for (y, x), tile in zip(corners, tiles, strict=True):
-            place = np.s_[y : y + tile.mask.shape[0], x : x + tile.mask.shape[1]]
-            image[place], mask[place] = tile.image, tile.mask
+        corners = [(int(tile.row["x0"]), int(tile.row["y0"])) for tile in tiles]
+        image = joined_on_glass([tile.image for tile in tiles], corners)
+        mask = joined([tile.mask for tile in tiles], corners, NOT_LABELLED)
         yield Item(tiles[0].row, image, mask)

@@ -24,7 +24,7 @@ from napari_renal.learn.examples import (
 from napari_renal.models.card import BORDER
 from napari_renal.samples import SyntheticKidney
 from napari_renal.study import classes
-from recipes.public import NOT_LABELLED, Item
+from recipes.public import NOT_LABELLED, Item, index_rows
 
 HUMAN_MPP, MOUSE_MPP = 1.25, 0.75
 RIM_PX = 2
@@ -133,11 +133,14 @@ def synthetic(seed: int) -> Example:
     return _example(image, allowed, allowed & (ARTERY | TUFT) > 0)
 
 
-def model_labelled(data: Path) -> list[tuple[Mapping[str, Any], Example]]:
-    return [(window, _window(data, window)) for window in json.loads(MODEL_LABELS.read_bytes())]
+def model_windows(data: Path, split: str) -> list[Mapping[str, Any]]:
+    windows = json.loads(MODEL_LABELS.read_bytes())
+    sets = {window["set"] for window in windows}
+    images = {(name, row["image"]) for name in sets for row in index_rows(data, name, split)}
+    return [window for window in windows if (window["set"], window["image"]) in images]
 
 
-def _window(data: Path, window: Mapping[str, Any]) -> Example:
+def model_labelled(data: Path, window: Mapping[str, Any]) -> Example:
     zoom = window["mpp"] / HUMAN_MPP
     image = resize_image(
         np.array(Image.open(data / window["set"] / window["image"]).convert("RGB")), zoom

@@ -1,25 +1,20 @@
-"""Train `structures`: on partial labels, then also on its own confident predictions, then on mouse.
+"""Train `structures`: on partial labels of human tissue, then also on mouse.
 
 Mouse images enter only in the short last stage, so that it can be repeated without each group.
 """
 
-from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from napari_renal.learn.examples import Example, Source, resize_image
+from napari_renal.learn.examples import Example, Source
 from napari_renal.learn.settings import Schedule
 from napari_renal.learn.training import train_segmenter
 from napari_renal.models import Model, load_model
-from napari_renal.models.card import Card, Output, Preset
-from napari_renal.models.model import SEGMENTER
-from napari_renal.segment.predictors import load_predictor
+from napari_renal.models.card import Card, Network, Output, Preset
 from napari_renal.study.classes import ARTERY, GLOMERULUS, LUMEN, TISSUE, TUBULE, TUFT, VEIN_OR_TEAR
 from recipes import structure_data as sets
 from recipes.credits import credits
-from recipes.public import read_set
+from recipes.public import index_rows, read_set
 from recipes.running import arguments, show, stage
 
 CARD = Card(
@@ -33,6 +28,7 @@ CARD = Card(
     ),
     quantize=True,
     requires=("tissue", "glomeruli"),
+    network=Network(architecture="light-unet", decoder_channels=(96, 64, 32)),
     channels=sets.CHANNELS,
     outputs=(
         Output(class_name=TUFT, channels=("tuft",), min_area_um2=341, inside=GLOMERULUS),
@@ -81,7 +77,7 @@ CARD = Card(
     ),
 )
 MOUSE = "structures/aachen-mouse"
-CONFIDENT = 0.7
+BEND_PX = 8
 
 
 def labelled_sources(data: Path) -> list[Source]:
@@ -90,78 +86,50 @@ def labelled_sources(data: Path) -> list[Source]:
     def patches(*kinds: str) -> list[Example]:
         return [sets.neptune(item) for item in neptune if item.row["labelled_class"] in kinds]
 
-    windows = sets.model_labelled(data)
+    complete: dict[bool, list[Example]] = {True: [], False: []}  # by whether the stain is H&E
+    vessels = []
+    for window in sets.model_windows(data, "train"):
+        example = sets.model_labelled(data, window)
+        if TUBULE in window["complete"]:
+            complete[window["set"] == "glomeruli/cgmh"].append(example)
+        if TUBULE not in window["complete"] or len(example.focus):
+            vessels.append(example)
     tiles = [item for item in read_set(data, "glomeruli/cgmh", "train") if (item.mask == 1).any()]
     return [
-        Source(patches("proximal_tubule", "distal_tubule"), 16, 0.2),
-        Source(patches("tuft", "glomerulus"), 10, 0.8),
-        Source(patches("artery"), 7, 0.7),
-        Source([sets.cgmh(item) for item in tiles[::3]], 8, 0.6),
-        Source([example for window, example in windows if TUBULE in window["complete"]], 22, 0),
-        Source(
-            [example for window, example in windows if TUBULE not in window["complete"]], 22, 0.7
-        ),
-        Source([sets.synthetic(seed) for seed in range(100)], 15, 0.4),
+        Source(examples, weight, focus_share, bend_px=BEND_PX)
+        for examples, weight, focus_share in (
+            (patches("proximal_tubule", "distal_tubule"), 13, 0.2),
+            (patches("tuft", "glomerulus"), 7, 0.8),
+            (patches("artery"), 6, 0.7),
+            ([sets.cgmh(item) for item in tiles[::3]], 6, 0.6),
+            (complete[True], 20, 0),
+            (complete[False], 20, 0),
+            (vessels, 22, 0.8),
+            ([sets.synthetic(seed) for seed in range(60)], 6, 0.4),
+        )
     ]
-
-
-def unlabelled_images(data: Path) -> Iterator[np.ndarray]:
-    """Tissue-rich squares of training images, in every stain."""
-    rng, side = np.random.default_rng(0), CARD.tile_px
-    for name, count in (
-        ("glomeruli/cgmh", 100),
-        ("structures/hubmap-microvessels", 40),
-        ("structures/neptune", 50),
-        ("glomeruli/hubmap2021", 20),
-        ("unlabelled", 4),
-    ):
-        items = [i for i in read_set(data, name, "train") if i.row["mpp"] and 0.4 < i.mpp < 2.1]
-        for index in rng.permutation(len(items))[:count]:
-            image = resize_image(items[index].image, items[index].mpp / CARD.mpp)
-            corners = rng.integers(np.maximum(np.subtract(image.shape[:2], side), 1), size=(4, 2))
-            yield min((image[y : y + side, x : x + side] for y, x in corners), key=np.mean)
-
-
-def self_labelled(teacher: Model, image: np.ndarray) -> Example:
-    """Model-labelled: the channels that the teacher, over four turns, leaves in question."""
-    height, width = image.shape[:2]
-    room = (0, CARD.tile_px - height), (0, CARD.tile_px - width), (0, 0)
-    tile, predict = np.pad(image, room, "symmetric"), load_predictor(teacher, SEGMENTER, "cpu")
-    turns = [np.rot90(predict(np.rot90(tile, k)[None])[0], -k, (1, 2)) for k in range(4)]
-    probability = np.mean(turns, axis=0)[:, :height, :width]
-    likely = probability > (1 - CONFIDENT) / CONFIDENT * probability.max(axis=0)
-    allowed = np.tensordot(1 << np.arange(len(likely)), likely, 1).astype(np.uint32)
-    return Example(image, allowed)
 
 
 def finish(data: Path, sources: list[Source], start: Model, out: Path, without: str = "") -> None:
     items = read_set(data, MOUSE, "train", "validation")
-    mouse = Source([sets.aachen(item) for item in items if item.row["group"] != without], 80, 0.2)
-    schedule = Schedule(steps=250, learning_rate=4e-4, patch_px=128, seed=2)
+    examples = [sets.aachen(item) for item in items if item.row["group"] != without]
+    mouse = Source(examples, 70, 0.2, bend_px=BEND_PX)
+    schedule = Schedule(steps=450, learning_rate=5e-4, patch_px=128, batch_size=10, seed=2)
     train_segmenter(CARD, [*sources, mouse], schedule, out, start=start, report=show)
 
 
 def build(data: Path, out: Path) -> None:
     sources = labelled_sources(data)
-
-    def train(steps: int, rate: float, start: Model) -> Callable[[Path], None]:
-        schedule = Schedule(
-            steps=steps, learning_rate=rate, patch_px=128, batch_size=16, seed=steps
-        )
-        return partial(train_segmenter, CARD, sources, schedule, start=start, report=show)
-
-    first = stage(out / "stages/first", train(2500, 2e-3, load_model("glomeruli")))
-    sources.append(
-        Source([self_labelled(first, image) for image in unlabelled_images(data)], 35, 0)
+    schedule = Schedule(steps=8000, patch_px=128, batch_size=10)
+    human = stage(
+        out / "stages/human",
+        partial(
+            train_segmenter, CARD, sources, schedule, start=load_model("glomeruli"), report=show
+        ),
     )
-    second = stage(out / "stages/second", train(1500, 1.2e-3, first))
-    finish(data, sources, second, out)
-    for group in sorted(
-        {item.row["group"] for item in read_set(data, MOUSE, "train", "validation")}
-    ):
-        stage(
-            out / f"stages/without-{group}", partial(finish, data, sources, second, without=group)
-        )
+    finish(data, sources, human, out)
+    for group in sorted({row["group"] for row in index_rows(data, MOUSE, "train", "validation")}):
+        stage(out / f"stages/without-{group}", partial(finish, data, sources, human, without=group))
 
 
 if __name__ == "__main__":
