@@ -36,6 +36,17 @@ def test_every_extra_that_the_code_names_exists():
     assert {"assist", "cohort", "microscopy"} <= named <= set(config["options.extras_require"])
 
 
+def test_the_viewer_without_a_qt_binding_names_the_install_line():
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["PyQt5", "PyQt6", "PySide2", "PySide6"]))
+from napari_renal.cli.main import main
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert 'pip install ".[all]"' in done.stderr and "Traceback" not in done.stderr
+
+
 def test_a_missing_extra_can_be_installed_with_or_without_the_source():
     with pytest.raises(RenalError) as refusal:
         import_extra("napari_renal.absent", extra="all")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from napari_renal.errors import import_extra
+
 if TYPE_CHECKING:
     from napari_renal.viewer.workspace import Workspace
 
@@ -18,6 +20,7 @@ def launch(
 
     A slide's work is kept in the folder `study`, or else in the default study.
     """
+    import_extra("qtpy", extra="all")  # it fails without a Qt binding
     from napari_renal.viewer.window import open_window
 
     workspace = open_window(path, study)
