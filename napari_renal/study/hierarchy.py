@@ -1,9 +1,10 @@
 """Which object lies in which. Worked out from the outlines, so it stays true after every edit."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import shapely
+from shapely import Geometry
 
 from napari_renal.study.classes import CONTAINERS
 from napari_renal.study.objects import SlideObject
@@ -26,3 +27,10 @@ def find_parents(objects: Iterable[SlideObject]) -> dict[str, SlideObject]:
                 for container, child in pairs.T.tolist():
                     parents.setdefault(children[child].id, containers[container])
     return parents
+
+
+def lying_outside(objects: Sequence[SlideObject], area: Geometry) -> list[SlideObject]:
+    """The objects that are not in the area, going by one point inside each."""
+    shapely.prepare(area)
+    inside = shapely.intersects(area, shapely.point_on_surface([o.geometry for o in objects]))
+    return [item for item, is_inside in zip(objects, inside, strict=True) if not is_inside]

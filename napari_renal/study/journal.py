@@ -13,7 +13,7 @@ from napari_renal.study import rows
 from napari_renal.study.classes import TISSUE
 from napari_renal.study.coverage import remember_tissue
 from napari_renal.study.database import Database, now
-from napari_renal.study.objects import SlideObject
+from napari_renal.study.objects import Role, SlideObject
 from napari_renal.study.precedence import displaced
 
 
@@ -70,14 +70,8 @@ class Journal:
                 "INSERT INTO edits (description, author, time) VALUES (?, ?, ?)",
                 (edit.description, edit.author, edit.time),
             ).lastrowid
-            for side, objects in (("before", edit.before), ("after", edit.after)):
-                sql.executemany(
-                    f"INSERT INTO changes VALUES (?, ?, {rows.PLACEHOLDERS}, ?, ?, ?, ?)",
-                    (
-                        (number, side, *row, *item.geometry.bounds)
-                        for row, item in zip(rows.encode(objects), objects, strict=True)
-                    ),
-                )
+            _record(sql, number, "before", edit.before)
+            _record(sql, number, "after", edit.after)
             _swap(sql, edit.before, edit.after)
         return edit
 
@@ -161,6 +155,10 @@ class Journal:
                 # A run replaced these predictions meanwhile, so its versions give way instead.
                 nearby = rows.decode(rows.select(sql, rows.COLUMNS, region=extent(replaced)))
                 old += tuple(displaced([o for o in nearby if o.is_prediction], replaced))
+            if doubles := _predicted_since(sql, edit.time, new, leaving=old):
+                # They join the step, so that taking it the other way brings them back.
+                _record(sql, step[0], "after" if undo else "before", doubles)
+                old, edit = (*old, *doubles), _load(sql, step[0])
             _swap(sql, old, new)
             sql.execute("UPDATE edits SET undone = ? WHERE number = ?", (undo, step[0]))
         return edit
@@ -171,6 +169,30 @@ def _author() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # containers often run under an id that has no name
         return "unknown"
+
+
+def _record(sql: Connection, edit: int | None, side: str, objects: Sequence[SlideObject]) -> None:
+    sql.executemany(
+        f"INSERT INTO changes VALUES (?, ?, {rows.PLACEHOLDERS}, ?, ?, ?, ?)",
+        (
+            (edit, side, *row, *item.geometry.bounds)
+            for row, item in zip(rows.encode(objects), objects, strict=True)
+        ),
+    )
+
+
+def _predicted_since(
+    sql: Connection, time: str, returning: Sequence[SlideObject], *, leaving: Sequence[SlideObject]
+) -> list[SlideObject]:
+    """Predictions that later runs put in the place of outlines which now return."""
+    models = {name for (name,) in sql.execute("SELECT model FROM runs WHERE time >= ?", (time,))}
+    outlines = [o for o in returning if o.role is Role.STRUCTURE and not o.is_prediction]
+    if not (models and outlines):
+        return []
+    classes, known = {o.class_name for o in outlines}, {o.id for o in (*returning, *leaving)}
+    nearby = rows.decode(rows.select(sql, rows.COLUMNS, region=extent(outlines), classes=classes))
+    fresh = [o for o in nearby if o.is_prediction and o.model in models and o.id not in known]
+    return displaced(fresh, outlines)
 
 
 def _swap(sql: Connection, old: Sequence[SlideObject], new: Sequence[SlideObject]) -> None:

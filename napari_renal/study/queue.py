@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from napari_renal.study.classes import GLOMERULUS, TISSUE
+from napari_renal.study.hierarchy import lying_outside
 from napari_renal.study.objects import Review, Role, SlideObject
 from napari_renal.study.store import SlideStore
 
@@ -45,17 +46,17 @@ class ReviewQueue:
         self.reload()
 
     def reload(self) -> None:
+        pieces = [] if self.class_name == TISSUE else self._store.objects(classes=[TISSUE])
+        excluded = shapely.union_all([piece.geometry for piece in pieces if piece.excluded])
         found = self._store.objects(classes=[self.class_name], limit=BATCH + 1)
         self.is_batch = len(found) > BATCH
         if self.is_batch:
+            least_certain = self.order is Order.UNCERTAINTY
             found = self._store.unreviewed(
-                self.class_name, limit=BATCH, least_certain=self.order is Order.UNCERTAINTY
+                self.class_name, limit=BATCH, outside=excluded, least_certain=least_certain
             )
-        if self.class_name != TISSUE:
-            pieces = self._store.objects(classes=[TISSUE])
-            excluded = shapely.union_all([piece.geometry for piece in pieces if piece.excluded])
-            shapely.prepare(excluded)
-            found = [o for o in found if not excluded.contains(o.geometry.point_on_surface())]
+        else:
+            found = lying_outside(found, excluded)
         if self.current_id is None:  # the order is fixed only once the review has begun
             self._places.clear()
         self._arrange(ordered(found, self.order))

@@ -107,7 +107,7 @@ def select(
         values += map(float, region.bounds)
     query = f"SELECT {columns} FROM {source} WHERE {' AND '.join(terms)}"
     filters: list[tuple[str, list[Any]]] = [("", [])] if classes is None else []
-    for name in dict.fromkeys(classes or ()):
+    for name in [classes] if isinstance(classes, str) else dict.fromkeys(classes or ()):
         if spatial:
             tier = _class_tier(name)
             filters.append(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from napari_renal.slides.geometry import PixelSize, Region
 from napari_renal.study import rows
 from napari_renal.study.coverage import tissue_added
 from napari_renal.study.database import Database
+from napari_renal.study.hierarchy import lying_outside
 from napari_renal.study.journal import Journal
 from napari_renal.study.objects import Review, Role, SlideObject
 from napari_renal.study.runs import Runs
@@ -128,17 +130,23 @@ class SlideStore:
         return rows.decode(found)
 
     def unreviewed(
-        self, class_name: str, *, limit: int, least_certain: bool = False
+        self, class_name: str, *, limit: int, outside: Geometry, least_certain: bool = False
     ) -> list[SlideObject]:
-        """Up to `limit` objects that no person has looked at."""
+        """Up to `limit` objects that lie outside an area and that no person has looked at."""
         certainty = "min(coalesce(confidence, 1), coalesce(lesion_confidence, 1))"
+        found: list[SlideObject] = []
         with self._database.reading() as sql:
-            found = sql.execute(
+            query = (
                 f"SELECT {rows.COLUMNS} FROM objects WHERE role = ? AND class_name = ? "
-                f"AND review = ? ORDER BY {certainty if least_certain else 'number'} LIMIT ?",
-                (Role.STRUCTURE.value, class_name, Review.UNREVIEWED.value, limit),
-            ).fetchall()
-        return rows.decode(found)
+                f"AND review = ? ORDER BY {certainty if least_certain else 'number'} LIMIT ?"
+            )
+            # Any number may be passed over. Otherwise a limit spares the sorting of them all.
+            most = limit if outside.is_empty else -1
+            values = Role.STRUCTURE.value, class_name, Review.UNREVIEWED.value, most
+            with closing(sql.execute(query, values)) as cursor:
+                while len(found) < limit and (batch := cursor.fetchmany(limit)):
+                    found += lying_outside(rows.decode(batch), outside)
+        return found[:limit]
 
     def vouched_objects(self) -> list[SlideObject]:
         """The objects that a person drew, edited or accepted, or that came in as reviewed."""

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pytest
 import shapely
 from shapely import Point, box
 
@@ -66,6 +67,18 @@ def test_excluded_tissue_is_neither_queued_nor_swept(store, predict):
     assert ReviewQueue(store, "Glomerulus", Order.POSITION).items == [first]
     fields = shapely.union_all([box(*field.bounds) for field in plan_fields(store, "Tubule")])
     assert fields.covers(kept.geometry) and fields.disjoint(repeat.geometry)
+
+
+@pytest.mark.parametrize("order", Order)
+def test_excluded_tissue_does_not_fill_a_batch(store, predict, monkeypatch, order):
+    monkeypatch.setattr(queue, "BATCH", 2)
+    editing.set_excluded(store, predict(box(0, 0, 275, 600), class_name="Tissue"), True)
+    discs(store, predict, [0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
+    line, seen = ReviewQueue(store, "Tubule", order), []
+    while item := line.advance():
+        seen.append(item.confidence)
+        line.update(editing.accept(store, [item]).after)
+    assert sorted(seen) == [0.8, 0.9, 0.99]
 
 
 def test_marking_every_field_leaves_nothing_to_sweep(store, predict):

@@ -109,3 +109,23 @@ def test_redo_after_a_run_leaves_no_double(store, predict):
     predict(box(1, 1, 51, 51))
     store.journal.redo()
     assert store.objects() == [item.accepted()]
+
+
+@pytest.mark.parametrize("undone", [True, False])
+def test_an_outline_that_returns_after_a_run_takes_the_predictions_place(store, predict, undone):
+    drawn = SlideObject(box(10, 10, 50, 50), "Glomerulus")
+    journal = store.journal
+    journal.apply("Draw", after=[drawn])
+    bring_back, take_away = (journal.redo, journal.undo) if undone else (journal.undo, journal.redo)
+    journal.undo() if undone else journal.apply("Delete", before=[drawn])
+    double, other = predict(box(12, 10, 52, 50), box(100, 10, 140, 50))
+    for _ in range(2):
+        bring_back()
+        assert set(store.objects()) == {drawn, other}
+        take_away()
+        assert set(store.objects()) == {double, other}
+
+
+def test_one_class_name_is_not_read_letter_by_letter(store, predict):
+    found = predict(box(10, 10, 50, 50))
+    assert store.objects(classes="Glomerulus") == found
