@@ -128,15 +128,21 @@ def _series(tiff: Any) -> Source:
         ]
     channels = axes.get("C", 1) * (1 if rasters[0].rgb else key.samplesperpixel)
     name, pixel_size, names = _metadata(tiff, series)
+    if not tiff.is_ome:  # a plain pyramid's levels may each be a series
+        images = [each for each in images if not _is_level(each.keyframe, key)]
     return Source(
         name,
         rasters,
         pixel_size,
         channel_names=names if len(names) == channels else [None] * channels,
         depth=axes.get("Z", 1),
-        notes=first_only_notes(axes, images=len(images) if tiff.is_ome else 1),
+        notes=first_only_notes(axes, images=len(images)),
         close=tiff.close,
     )
+
+
+def _is_level(page: Any, first: Any) -> bool:
+    return page.imagewidth < first.imagewidth and _is_reduction(page, first)
 
 
 def _is_side_image(series: Any) -> bool:
