@@ -10,6 +10,7 @@ from napari_renal.exchange.lineage import STAMP_KEY, Stamp, Version, labels_dige
 from napari_renal.exchange.names import REVIEWED, TO_CORRECT, ClassNames, name_key, name_parts
 from napari_renal.exchange.readers.annotations import Annotation, AnnotationFile
 from napari_renal.study import Origin, Review, Role, SlideObject, polygonal
+from napari_renal.study.classes import TISSUE
 
 _ID_NAMESPACE = uuid.UUID("7d1c0b0e-5b0a-4a53-9f43-6e1f6c2a8d34")
 _REVIEWS = {member.value: member for member in Review}
@@ -54,13 +55,15 @@ def prepare(found: AnnotationFile, origin: Offset, names: ClassNames) -> list[In
             found.remarks["Kept, though they repeat another object's id or outline"] += 1
             object_id, stamp = _derived_id(f"{object_id} {seen[object_id]}"), None
         role, label = _role(annotation)
+        class_name, lesion = names.resolve(label)
         item = SlideObject(
             outline,
-            *names.resolve(label),
+            class_name,
+            lesion,
             origin=Origin.IMPORT,
             review=_review(annotation),
             name=annotation.name or None,
-            excluded=annotation.metadata.get("excluded") == "true",
+            excluded=class_name == TISSUE and annotation.metadata.get("excluded") == "true",
             role=role,
             id=object_id,
         )

@@ -229,11 +229,14 @@ class Matcher:
     def _updated(self, ours: SlideObject, entry: Incoming) -> SlideObject:
         """The file's version. An outline that it did not touch keeps its exact coordinates."""
         theirs = entry.item
-        same_lesion = (ours.class_name, ours.lesion) == (theirs.class_name, theirs.lesion)
+        same_class = ours.class_name == theirs.class_name
+        same_lesion = same_class and ours.lesion == theirs.lesion
         return ours.edited(
             geometry=ours.geometry if self._same_outline(entry, ours) else theirs.geometry,
             class_name=theirs.class_name,
             lesion=theirs.lesion,
+            excluded=ours.excluded and same_class,
+            confidence=ours.confidence if same_class else None,
             lesion_confidence=ours.lesion_confidence if same_lesion else None,
             name=theirs.name,
             role=theirs.role,

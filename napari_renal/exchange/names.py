@@ -33,7 +33,9 @@ class ClassNames:
     """Turns a file's labels into a class and a lesion, and collects those that the study lacks."""
 
     def __init__(self, known: Iterable[str], class_map: Mapping[str, str | None]) -> None:
-        self._classes = {name_key(name): name for name in known}
+        # Of names that differ only in spelling, the file's own wins, and then the first.
+        self._spellings = list(known)
+        self._classes = {name_key(name): name for name in reversed(self._spellings)}
         self._known = set(self._classes)
         self._lesions = {name_key(name): name for name in LESIONS}
         self._map = {name_key(source): target for source, target in class_map.items()}
@@ -66,10 +68,14 @@ class ClassNames:
         return parts
 
     def _resolve(self, parts: list[str]) -> tuple[str | None, str | None]:
+        if (label := ": ".join(parts)) in self._spellings:
+            return label, None
         if whole := self._classes.get(name_key(":".join(parts))):
             return whole, None
         base, derived = parts[0], ": ".join(parts[1:])
         lesion = self._lesions.setdefault(name_key(derived), derived) or None
         if name_key(base) == name_key(UNCLASSIFIED):
             return None, lesion
+        if base in self._spellings:
+            return base, lesion
         return self._classes.setdefault(name_key(base), base), lesion

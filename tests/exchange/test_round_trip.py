@@ -393,3 +393,20 @@ def test_a_plan_that_went_stale_saves_nothing(bench, glomeruli):
     with pytest.raises(StaleEditError):
         plan.apply()
     assert bench.objects()[edited.id] == edited
+
+
+def test_excluded_tissue_that_gets_another_class_counts_again(bench, make_bench):
+    (piece,) = bench.predict([bench.disc(100, 100)], "Tissue", excluded=True)
+    features = bench.export()
+    features[piece.id]["properties"]["classification"] = SCLEROSED
+    for receiver in (bench, make_bench(slide_path=bench.slide_path)):
+        receiver.plan(features).apply()
+        (item,) = receiver.store.objects()
+        assert (item.class_name, item.excluded, item.confidence) == ("Glomerulus", False, None)
+
+
+def test_a_class_of_like_spelling_does_not_take_over_another(bench):
+    bench.study.add_class("Foot-process")
+    labels = ["Foot process", "Foot-process", "FOOT_PROCESS"]
+    plan = bench.plan([bench.feature(bench.disc(50 * i, 50), n) for i, n in enumerate(labels, 1)])
+    assert [o.class_name for o in plan.added] == ["Foot process", "Foot-process", "Foot process"]
