@@ -39,7 +39,7 @@ def export_study(
 
     if format not in list(ExportFormat):
         raise RenalError(f"There is no format {format!r}. Choose from {', '.join(ExportFormat)}.")
-    folder, names = Path(out_folder), chosen_slides(study, slides)
+    folder, names = Path(out_folder).expanduser(), chosen_slides(study, slides)
     pseudonyms = None
     if pseudonymize:
         _refuse_real_names(folder)
@@ -79,11 +79,20 @@ def export_notes(
 ) -> list[str]:
     """What the user should know about the export that wrote `files`, as plain text."""
     from napari_renal.exchange.pseudonyms import key_path
+    from napari_renal.measure.patients import chosen_slides
+    from napari_renal.measure.survey import models_at_another_scale
 
-    notes, records = [], []
-    for name in slides or study.slide_names:
+    notes, records, rescaled = [], [], []
+    for name in chosen_slides(study, slides):
         with study.store(name) as store:
             records.append((store.record, store.pixel_size))
+            if models_at_another_scale(store.runs.all(), store.pixel_size):
+                rescaled.append(name)
+    if rescaled:
+        notes.append(
+            f"The pixel size of {_some(rescaled)} was changed after models ran, so their outlines "
+            "were made at the wrong scale. Run them again."
+        )
     tables = format in (ExportFormat.CSV, ExportFormat.PARQUET)
     if (tables or format == ExportFormat.REPORT) and (
         names := [record.name for record, pixel_size in records if pixel_size is None]

@@ -44,7 +44,7 @@ def export_geojson(
     `names=False` leaves out the names that people typed, which may identify a patient.
     `morphometry` adds the columns of the object table to the area that each object carries.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     measured = _morphometry(store) if morphometry and store.pixel_size else {}
     features = _features(study, store, regions, measured, cropped=cropped, names=names)
     with atomic_file(path) as scratch, scratch.open("w", encoding="ascii", newline="\n") as file:

@@ -170,7 +170,7 @@ def plan_import(
     `complete` vouches that it outlines every object of its classes: the slide counts as reviewed
     for them, and their other predictions go.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     found = read_annotations(path, store)
     source = Source.of(store, path, found.source or path.name)
     origin = qupath_origin(store, cropped=file_is_cropped(found) if cropped is None else cropped)

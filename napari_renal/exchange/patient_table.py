@@ -12,9 +12,13 @@ from napari_renal.slides import SLIDE_SUFFIXES
 def read_patient_table(path: Path, slides: Sequence[str]) -> tuple[dict[str, str], list[str]]:
     """The patient of each of `slides` that the table lists, and the other slides that it lists.
 
-    A slide may be given in any letter case, or by its file's name. Blank patients are passed over.
+    A slide may be given in any letter case, or by its file's name. Blank and n/a patients are
+    passed over, and ids that differ only in letter case or spacing get one spelling.
     """
-    rows = read_table(path, ["slide", "patient"]).records(["slide", "patient"])
+    table = read_table(path, ["slide", "patient"])
+    rows = table.records(["slide"]).assign(patient=table.labels("patient").fillna(""))
+    if (rows["patient"] == "").all():
+        raise DataError(f"The patient column of {path.name} is empty. Fill it in.")
     by_key = {_key(name): name for name in slides}
     patients: dict[str, str] = {}
     others = []

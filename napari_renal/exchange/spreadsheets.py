@@ -109,7 +109,7 @@ def read_table(source: str | Path | pd.DataFrame | Table, required: Sequence[str
     elif isinstance(source, pd.DataFrame):
         table = Table.from_frame(source)
     else:
-        table = _read_file(Path(source), required)
+        table = _read_file(Path(source).expanduser(), required)
     if absent := [name for name in required if not table.has(name)]:
         raise _no_column(table.name, absent, table.columns)
     if table.raw.empty:

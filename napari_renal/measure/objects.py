@@ -138,6 +138,7 @@ def _add_standing(table: pd.DataFrame, survey: Survey, parent: np.ndarray) -> No
     small[parts] = small[parent[parts]]
     left_out = {
         "on an excluded tissue piece": survey.excluded,
+        "a point or line on an outline of its class, so not counted again": survey.repeats,
         "a point or line, which has no size": ~survey.has_area,
         "cut by the edge of the image, the analysed region or an unreadable tile": cut,
         f"vessel under {MIN_VESSEL_DIAMETER_UM:g} µm across": small,

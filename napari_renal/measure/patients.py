@@ -31,6 +31,8 @@ def chosen_slides(study: Study, slides: Sequence[str] | None) -> list[str]:
         raise DataError(
             "The study has no slides. Add one with 'napari-renal analyze' or 'napari-renal import'."
         )
+    if isinstance(slides, str):
+        slides = [slides]
     names = list(dict.fromkeys(known if slides is None else slides))
     if not names:
         raise DataError("No slides were chosen. Name at least one.")

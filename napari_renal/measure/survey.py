@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,8 @@ from shapely import Geometry
 
 from napari_renal.measure.rings import has_area
 from napari_renal.measure.scan import Cover, Scan
-from napari_renal.study import SlideStore, polygonal
+from napari_renal.slides.geometry import PixelSize
+from napari_renal.study import Run, SlideStore, polygonal
 from napari_renal.study.classes import CORTEX, FOOT_PROCESS_ROI, SLIT_DIAPHRAGM, TISSUE
 
 # A rim of tissue that a later correction added does not make a whole-slide run a partial one.
@@ -22,6 +23,13 @@ WHOLE = 0.99
 GROUND = (TISSUE, CORTEX, FOOT_PROCESS_ROI, SLIT_DIAPHRAGM)
 
 NO_PIXEL_SIZE = "the slide has no pixel size; enter one on the Slides page or with --mpp"
+
+
+def models_at_another_scale(runs: Sequence[Run], pixel_size: PixelSize | None) -> list[str]:
+    """The models that last ran before the pixel size was changed."""
+    used = {run.model: run.settings.get("mpp_x") for run in runs}
+    now = pixel_size.x_um if pixel_size else None
+    return [name for name, mpp in used.items() if mpp and now and abs(mpp / now - 1) > 0.05]
 
 
 class Survey:
@@ -54,6 +62,7 @@ class Survey:
         on_excluded = self.within(self.excluded_area)
         on_excluded[self.rows(*GROUND)] = False
         self.excluded |= on_excluded
+        self.repeats = self._marks_on_outlines()
 
     @property
     def class_names(self) -> set[str]:
@@ -65,9 +74,9 @@ class Survey:
         return np.concatenate(found).astype(int)
 
     def counted(self, *class_names: str | None) -> np.ndarray:
-        """The rows of these classes that are not excluded."""
+        """The rows of these classes that are neither excluded nor repeats."""
         rows = self.rows(*class_names)
-        return rows[~self.excluded[rows]]
+        return rows[~(self.excluded[rows] | self.repeats[rows])]
 
     def within(self, area: Geometry, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Which objects lie in the area, going by one point inside each."""
@@ -160,13 +169,6 @@ class Survey:
         return None if self.pixel_size else NO_PIXEL_SIZE
 
     @property
-    def models_at_another_scale(self) -> list[str]:
-        """The models that last ran before the pixel size was changed."""
-        used = {run.model: run.settings.get("mpp_x") for run in self.runs}
-        now = self.pixel_size.x_um if self.pixel_size else None
-        return [name for name, mpp in used.items() if mpp and now and abs(mpp / now - 1) > 0.05]
-
-    @property
     def pixel_area_um2(self) -> float:
         return self.pixel_size.area_um2 if self.pixel_size else np.nan
 
@@ -176,6 +178,17 @@ class Survey:
         An uncalibrated slide has its own ratio, but next to no weight beside a calibrated one.
         """
         return area_px * (self.pixel_size.area_um2 if self.pixel_size else 1e-12)
+
+    def _marks_on_outlines(self) -> np.ndarray:
+        """A dot, ruler or arrow on an outline of its own class is not a second object."""
+        repeats = np.zeros(len(self.objects), dtype=bool)
+        for name, rows in self._rows.items():
+            marks = rows[~self.has_area[rows]]
+            marks = marks[shapely.get_num_geometries(self.geometries[marks]) == 1]
+            if len(marks) and name and name not in GROUND:
+                outlines = shapely.STRtree(self.geometries[rows[self.has_area[rows]]])
+                repeats[marks[outlines.query(self.geometries[marks], "intersects")[0]]] = True
+        return repeats
 
     def _why_uncountable(self, class_name: str) -> str | None:
         """QuPath's counting tool puts every click into one object."""

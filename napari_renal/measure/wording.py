@@ -10,7 +10,7 @@ import pandas as pd
 
 from napari_renal.measure.injury import FIBROSIS, INFILTRATION
 from napari_renal.measure.slide import SlideMeasurements
-from napari_renal.measure.survey import WHOLE
+from napari_renal.measure.survey import WHOLE, models_at_another_scale
 from napari_renal.slides import Modality
 
 
@@ -106,7 +106,7 @@ def cautions(measured: SlideMeasurements) -> list[str]:
     survey, found = measured.survey, []
     if survey.why_no_microns:
         found.append(f"No figure in µm can be given: {survey.why_no_microns}.")
-    if stale := survey.models_at_another_scale:
+    if stale := models_at_another_scale(survey.runs, survey.pixel_size):
         found.append(
             f"The pixel size was changed after {', '.join(stale)} ran, so their outlines were made "
             "at the wrong scale. Run them again."

@@ -25,7 +25,7 @@ class Study:
     """Open the study in `folder`; with `create`, start one if there is none."""
 
     def __init__(self, folder: str | Path, *, create: bool = False) -> None:
-        self.folder = Path(folder).resolve()
+        self.folder = Path(folder).expanduser().resolve()
         if not self.exists(self.folder):
             if not create:
                 raise StudyError(
@@ -39,7 +39,7 @@ class Study:
 
     @staticmethod
     def exists(folder: Path) -> bool:
-        return (folder / MANIFEST).is_file()
+        return (folder.expanduser() / MANIFEST).is_file()
 
     @classmethod
     def default(cls) -> Study:

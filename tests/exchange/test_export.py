@@ -8,6 +8,7 @@ import shapely
 from shapely import affinity
 from shapely.geometry import shape
 
+from napari_renal import export_study, import_annotations
 from napari_renal.errors import DataError, RenalError
 from napari_renal.exchange.geojson import export_geojson
 from napari_renal.exchange.importing import plan_import
@@ -151,6 +152,12 @@ def test_a_child_that_dies_leaves_no_half_project(bench, tmp_path, monkeypatch):
     assert not list((tmp_path / "out").iterdir())
 
 
+def test_regions_of_an_unknown_slide_are_not_dropped_in_silence(bench):
+    regions = dict.fromkeys(["slide", "typo"], (Region(0, 0, 100, 100),))
+    with pytest.raises(RenalError, match="no slide named 'typo'"):
+        export_qupath(bench.study, bench.folder / "out", regions=regions)
+
+
 def test_an_unusable_folder_gets_a_message(bench):
     with pytest.raises(RenalError, match="Cannot write"):
         export_qupath(bench.study, bench.slide_path)
@@ -162,3 +169,13 @@ def test_a_project_never_lays_outlines_over_another_slide(bench, make_bench):
         export_qupath(bench.study, bench.folder / "out")
     bench.slide_path.unlink()  # QuPath asks where a missing file went
     assert bench.slide_path.as_uri() in export_qupath(bench.study, bench.folder / "out").read_text()
+
+
+def test_a_tilde_is_the_home_folder_in_every_path(bench, tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(bench.folder))
+    monkeypatch.chdir(tmp_path)
+    bench.predict([bench.disc(50, 50)])
+    assert export_study(bench.study, "geojson", "~/out") == [bench.folder / "out/slide.geojson"]
+    assert import_annotations("~/slide.tif", "~/out/slide.geojson", "~/study").unchanged == 1
+    assert not (tmp_path / "~").exists()

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from napari_renal.cli.export import export
 from napari_renal.cli.measure_settings import cortex, patients
 from napari_renal.errors import RenalError
-from napari_renal.exchange.exporting import export_study
+from napari_renal.exchange.exporting import export_notes, export_study
 from napari_renal.exchange.tables import TABLES
 from napari_renal.measure.patients import slide_patients
 from napari_renal.slides import open_slide
@@ -243,6 +243,30 @@ def test_patients_from_a_table(three_slides, tmp_path):
     table.write_text("slide,patient\n007_PAS,1\n007_PAS,2\n")
     with pytest.raises(RenalError, match=r"row 3.*both 1 and 2"):
         run(patients, three_slides, "--table", table)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (("#N/A", "n/a", "P 1"), [None, None, "P 1"]),
+        (("P 1", "p\u00a01", "P 1"), ["P 1", "P 1", "P 1"]),
+    ],
+)
+def test_a_tables_spelling_neither_makes_nor_splits_a_patient(
+    three_slides, tmp_path, cells, expected
+):
+    rows = map(",".join, zip(three_slides.slide_names, cells, strict=True))
+    (table := tmp_path / "list.csv").write_text("\n".join(["slide,patient", *rows]), "utf-8")
+    run(patients, three_slides, "--table", table)
+    assert list(slide_patients(three_slides).values()) == expected
+
+
+def test_an_export_warns_of_outlines_made_at_another_scale(study):
+    for name, used in (("1", 1.0), ("2", 1.0), ("12", 0.5)):
+        record_run(study, add_slide(study, name, patient="A"), "Glomerulus", mpp_x=used)
+    (note,) = export_notes(study, "csv", slides="12")
+    assert "pixel size of 12 was changed" in note
+    assert not export_notes(study, "csv", slides=["1", "2"])
 
 
 def test_the_cortex_radius_is_shown_set_and_reset(study):

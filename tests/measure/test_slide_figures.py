@@ -217,6 +217,18 @@ def test_a_set_of_counting_points_is_not_one_glomerulus(study):
     assert result["adequacy_oxford"] is None
 
 
+def test_a_dot_or_ruler_on_an_outline_is_not_a_second_glomerulus(study):
+    shapes = [
+        *(disc(300, 300, 80), shapely.LineString([(218, 300), (382, 300)])),
+        *(disc(700, 300, 80), shapely.Point(700, 300)),
+        shapely.Point(1100, 300),
+    ]
+    add_slide(study, objects=[SlideObject(shape, "Glomerulus") for shape in shapes])
+    slide = measured(study)
+    assert (slide["glomerulus_count"], slide["glomerulus_measured_count"]) == (3, 2)
+    assert slide.objects["note"].str.contains("not counted again").sum() == 2
+
+
 def test_a_tuft_marked_by_a_point_is_not_a_missing_tuft(study):
     analysed(study, [*glomeruli(1), SlideObject(shapely.Point(100, 500), "Tuft")])
     vouch(study, "a", "Tuft")

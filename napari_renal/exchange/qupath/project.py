@@ -22,6 +22,7 @@ from napari_renal.exchange.names import REVIEWED, TO_CORRECT, name_parts
 from napari_renal.exchange.qupath import preload
 from napari_renal.exchange.readers.project import PROJECT_FILE, SLIDE_KEY, geojson_path
 from napari_renal.files import free_name, write_text
+from napari_renal.measure.patients import chosen_slides
 from napari_renal.slides import Modality, Region
 from napari_renal.study import SlideStore, Study
 from napari_renal.study.classes import ARTERY, GLOMERULUS, LESIONS, TUBULE, TUFT
@@ -55,11 +56,13 @@ def export_qupath(
     `regions` limits the export to those slides, and to the objects that meet those regions.
     `aliases` gives each slide a pseudonym, and leaves out the names of objects.
     """
-    names = list(study.slide_names if slides is None else slides)
+    names = chosen_slides(study, slides)
+    if regions:
+        chosen_slides(study, list(regions))  # refuses a name that the study lacks
     names = [name for name in names if regions is None or regions.get(name)]
     if not names:
-        raise StudyError("There is no slide or region to export. Analyze or import a slide first.")
-    out_folder = Path(out_folder).resolve()
+        raise StudyError("There is no region to export. Give at least one on a chosen slide.")
+    out_folder = Path(out_folder).expanduser().resolve()
     staging = out_folder / f".{uuid.uuid4().hex}"
     try:
         images = []
