@@ -101,7 +101,8 @@ class MaskReader:
             named = dict(row["lesions"]).get(value, "")
             class_name, lesion = self._names.resolve(f"{row['instances_of']}:{named}")
             return [(class_name, lesion)] if class_name else []
-        if name := row["label"] or row["labelled_class"]:
+        name: str = row["label"] or row["labelled_class"]
+        if name:
             return self._parsed(self._values.get(name_key(name), name))
         return self._of_value(str(value), row["mask"])
 

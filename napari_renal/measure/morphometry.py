@@ -116,10 +116,14 @@ def _glomerulus_figures(survey: Survey, table: pd.DataFrame) -> Iterator[Figure]
     glomeruli = table.iloc[survey.counted(GLOMERULUS)]
     whole = glomeruli[glomeruli["in_summary"]]
     unknown = survey.why_unknown(GLOMERULUS)
+    with_tuft = whole["tuft_fraction"].notna().to_numpy()
+    searched = survey.within(survey.searched_for_tufts, survey.counted(GLOMERULUS))
+    without_tuft = ~with_tuft & searched[glomeruli["in_summary"].to_numpy(bool)]
+    definition = "Share of whole glomeruli with no tuft, among those in which one was looked for"
     yield ratio(
-        Column("glomerulus_no_tuft_percent", "%", "Share of whole glomeruli with no tuft", FLASH),
-        whole["tuft_fraction"].isna().sum(),
-        len(whole),
+        Column("glomerulus_no_tuft_percent", "%", definition, FLASH),
+        without_tuft.sum(),
+        with_tuft.sum() + without_tuft.sum(),
         unknown or survey.why_incomplete(TUFT) or survey.why_no_area(TUFT),
         NO_GLOMERULI,
     )

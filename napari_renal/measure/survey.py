@@ -44,6 +44,7 @@ class Survey:
         self._modelled = {name for run in self.runs for name in run.classes}
         reviewed = {region.class_name for region in self.reviewed_regions}
         self._assessed = {name: store.assessed(name) for name in self._modelled | reviewed if name}
+        self.searched_for_tufts = store.searched_for_tufts()
         self.image = shapely.box(*(self.record.bounds or store.region).bounds)
 
         self.objects = store.objects(classes=classes)

@@ -34,9 +34,7 @@ class Network(_Part):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.architecture == "light-unet" and not 0 < len(self.decoder_channels) < self.depth:
-            raise ValueError(
-                "a light-unet has from one to depth - 1 decoder levels"
-            )
+            raise ValueError("a light-unet has from one to depth - 1 decoder levels")
         return self
 
 

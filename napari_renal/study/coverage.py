@@ -1,7 +1,8 @@
-"""Which tissue each run saw.
+"""Which tissue and glomeruli each run saw.
 
 Models skip the glass. Tissue that a person adds or restores after a run would otherwise count as
-analysed and found empty, which reads as pure fibrosis.
+analysed and found empty, which reads as pure fibrosis. Likewise, a glomerulus that is drawn after
+a run would count as one without a tuft.
 """
 
 import json
@@ -10,11 +11,13 @@ from sqlite3 import Connection
 import shapely
 from shapely import Geometry
 
+from napari_renal.slides.geometry import Region
 from napari_renal.study import rows
-from napari_renal.study.classes import TISSUE
+from napari_renal.study.classes import GLOMERULUS, TISSUE
 from napari_renal.study.shapes import without
 
 _NOTE = "tissue seen by runs up to "
+GLOMERULI_NOTE = "glomeruli seen by run "
 
 
 def remember_tissue(sql: Connection) -> None:
@@ -42,6 +45,14 @@ def tissue_added(sql: Connection) -> dict[int, Geometry]:
         elif latest is not None and (outlined or not seen[latest].is_empty):
             added[number] = unseen[latest]
     return added
+
+
+def remember_glomeruli(sql: Connection, run: int, area: Geometry) -> None:
+    """Note the bounds of the glomeruli in which a run can find tufts."""
+    region = Region.from_bounds(*area.bounds)
+    found = rows.select(sql, "geometry", region=region, classes=[GLOMERULUS])
+    bounds = shapely.bounds(shapely.from_wkb([blob for (blob,) in found])).round().tolist()
+    sql.execute("INSERT INTO notes VALUES (?, ?)", (f"{GLOMERULI_NOTE}{run}", json.dumps(bounds)))
 
 
 def _tissue(sql: Connection) -> Geometry:

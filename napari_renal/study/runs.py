@@ -15,8 +15,8 @@ from napari_renal import __version__
 from napari_renal.errors import SlideBusyError, StudyError
 from napari_renal.slides.geometry import Region
 from napari_renal.study import rows
-from napari_renal.study.classes import TISSUE
-from napari_renal.study.coverage import remember_tissue
+from napari_renal.study.classes import GLOMERULUS, TISSUE, TUFT
+from napari_renal.study.coverage import remember_glomeruli, remember_tissue
 from napari_renal.study.database import Database, now
 from napari_renal.study.journal import Journal
 from napari_renal.study.objects import Role, SlideObject
@@ -77,7 +77,10 @@ class Runs:
                     *(json.dumps(dict(settings or {})), region.wkb, __version__, now()),
                 ),
             )
-            return self.all()[-1]
+            run = self.all()[-1]
+            if TUFT in classes and GLOMERULUS not in classes:
+                remember_glomeruli(sql, run.number, region)
+            return run
 
     def save_block(
         self,

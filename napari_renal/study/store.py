@@ -16,7 +16,8 @@ from shapely import Geometry
 from napari_renal.errors import UncalibratedError
 from napari_renal.slides.geometry import PixelSize, Region
 from napari_renal.study import rows
-from napari_renal.study.coverage import tissue_added
+from napari_renal.study.classes import TUFT
+from napari_renal.study.coverage import GLOMERULI_NOTE, tissue_added
 from napari_renal.study.database import Database
 from napari_renal.study.hierarchy import lying_outside
 from napari_renal.study.journal import Journal
@@ -223,6 +224,15 @@ class SlideStore:
             if class_name in run.classes
         ]
         areas += [region.geometry for region in self.reviewed_regions(class_name)]
+        return shapely.union_all([shapely.Polygon(), *areas])
+
+    def searched_for_tufts(self) -> Geometry:
+        """Where a glomerulus without a tuft truly has none: it was there when someone looked."""
+        areas = [region.geometry for region in self.reviewed_regions(TUFT)]
+        for run in self.runs.all():
+            if TUFT in run.classes:
+                seen = self.note(f"{GLOMERULI_NOTE}{run.number}", [run.region.bounds])
+                areas += [run.region.intersection(shapely.box(*bounds)) for bounds in seen]
         return shapely.union_all([shapely.Polygon(), *areas])
 
     def note(self, key: str, default: Any = None) -> Any:

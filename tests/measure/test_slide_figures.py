@@ -235,6 +235,18 @@ def test_a_tuft_marked_by_a_point_is_not_a_missing_tuft(study):
     assert measured(study)["glomerulus_no_tuft_percent"] is None
 
 
+def test_a_glomerulus_drawn_after_the_run_is_not_one_without_a_tuft(study):
+    seen = [(disc(300, 300, 80), "Glomerulus"), (disc(300, 300, 60), "Tuft")]
+    seen.append((disc(700, 300, 80), "Glomerulus"))
+    analysed(study, [SlideObject(*part) for part in seen])
+    record_run(study, "a", "Tuft")
+    with study.store("a") as store:
+        store.journal.apply("Draw", after=[SlideObject(disc(500, 700, 80), "Glomerulus")])
+    assert measured(study)["glomerulus_no_tuft_percent"] == 50
+    record_run(study, "a", "Tuft")
+    assert measured(study)["glomerulus_no_tuft_percent"] == pytest.approx(200 / 3)
+
+
 def test_a_few_drawn_glomeruli_do_not_make_a_biopsy_inadequate(study):
     add_slide(study, objects=[SlideObject(disc(200, 200, 50), "Glomerulus")])
     assert measured(study)["adequacy_oxford"] is None
