@@ -1,6 +1,5 @@
 """Train `nuclei` on H&E sets with strong stain changes, and on synthetic kidney in four stains."""
 
-from functools import partial
 from pathlib import Path
 
 import cv2
@@ -8,14 +7,14 @@ import numpy as np
 from scipy import ndimage
 
 from napari_renal.learn.examples import Example, Source, bits, centres, disc
-from napari_renal.learn.settings import Objective, Schedule
+from napari_renal.learn.settings import Schedule
 from napari_renal.learn.training import train_segmenter
 from napari_renal.models.card import BORDER, Card, Network, Output
 from napari_renal.samples import SyntheticKidney
 from napari_renal.study.classes import NUCLEUS
 from recipes.credits import credits
 from recipes.public import read_set
-from recipes.running import arguments, show, stage
+from recipes.running import arguments, show
 
 CARD = Card(
     name="nuclei",
@@ -33,8 +32,7 @@ CARD = Card(
             class_name=NUCLEUS,
             channels=("nucleus",),
             border_px=1,
-            threshold=0.55,
-            core_threshold=0.62,
+            core_threshold=0.58,
             min_area_um2=8,
             max_size_px=128,
         ),
@@ -45,7 +43,7 @@ CARD = Card(
     data=credits("nuinsseg", "monuseg", "dsb2018", "synthetic"),
     limitations=(
         "No real PAS, silver or trichrome image has labels, so accuracy there is unmeasured.",
-        "Nuclei in dense infiltrates can merge, and more so in scans coarser than 0.6 µm/px.",
+        "Nuclei in dense infiltrates can merge, and more so in scans coarser than 0.5 µm/px.",
     ),
 )
 BACKGROUND, CORE, RIM = (bits(CARD.channels, name) for name in CARD.channels)
@@ -72,14 +70,12 @@ def between(instances: np.ndarray, radius_px: int) -> np.ndarray:
     return cv2.dilate(values, disc(radius_px)) > lowest
 
 
-def example(image: np.ndarray, instances: np.ndarray, *, contacts: bool) -> Example:
-    """A rim grows with its nucleus, so that thin ones keep a core."""
+def example(image: np.ndarray, instances: np.ndarray) -> Example:
+    """A rim grows with its nucleus, so that thin ones keep a core. Contacts are the focus."""
     pixels, share = depths(instances)
     allowed = np.where(instances > 0, RIM, BACKGROUND).astype(np.uint32)
     allowed[(share > RIM_SHARE) | (pixels > MAX_RIM_PX)] = CORE
     contact = between(instances, 1) | (between(instances, 3) & (instances > 0) & (share < 0.6))
-    if contacts:
-        allowed[contact] = BACKGROUND | RIM
     return Example(image, allowed, centres(contact))
 
 
@@ -95,24 +91,9 @@ def build(data: Path, out: Path) -> None:
     kidneys = (SyntheticKidney.random(260, 260, seed=s, mpp=CARD.mpp, fill=True) for s in range(50))
     sets.append(([(kidney.render(), kidney.instances(NUCLEUS)) for kidney in kidneys], 10, 0))
 
-    sources = [
-        Source([example(*pair, contacts=False) for pair in pairs], *shares)
-        for pairs, *shares in sets
-    ]
+    sources = [Source([example(*pair) for pair in pairs], *shares) for pairs, *shares in sets]
     schedule = Schedule(steps=12000, patch_px=96, batch_size=10, learning_rate=3e-3)
-    first = stage(
-        out / "stages/first", partial(train_segmenter, CARD, sources, schedule, report=show)
-    )
-
-    sources = [
-        Source(
-            [example(*pair, contacts=True) for pair in pairs], weight, 0.5, (0.7, 1.2), bend_px=3
-        )
-        for pairs, weight, _ in sets
-    ]
-    schedule = Schedule(steps=16000, patch_px=64, batch_size=16, learning_rate=2e-3, seed=1)
-    objective = Objective(channel_weights={BORDER: 1.5, ("background", BORDER): 4})
-    train_segmenter(CARD, sources, schedule, out, start=first, objective=objective, report=show)
+    train_segmenter(CARD, sources, schedule, out, report=show)
 
 
 if __name__ == "__main__":

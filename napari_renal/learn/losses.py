@@ -1,12 +1,11 @@
 """Losses for partial labels. Unlabelled pixels add nothing to them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
 
 from napari_renal.learn.examples import bits
-from napari_renal.learn.settings import ChannelWeights
 from napari_renal.models import Card
 from napari_renal.models.card import BORDER
 
@@ -19,22 +18,19 @@ def label_loss(logits: Tensor, allowed: Tensor) -> Tensor:
 
 
 def segmentation_loss(
-    card: Card, *, cross_entropy: float, dice: float, channel_weights: ChannelWeights
+    card: Card, *, cross_entropy: float, dice: float, channel_weights: Mapping[str, float]
 ) -> Loss:
     groups = [output.channels for output in card.outputs]
     if BORDER in card.channels:
         groups.append((BORDER,))
-    choices = {(key,) if isinstance(key, str) else key: v for key, v in channel_weights.items()}
-    weights = {
-        bits(card.channels, *k): v for k, v in choices.items() if set(k) <= set(card.channels)
-    }
+    weights = {k: v for k, v in channel_weights.items() if k in card.channels}
 
     def loss(logits: Tensor, allowed: Tensor) -> Tensor:
         probabilities = logits.float().contiguous().softmax(1)
         labelled = allowed != 0
         weight = labelled.float()
-        for label, value in weights.items():
-            weight[allowed == label] = value
+        for name, value in weights.items():
+            weight[allowed == bits(card.channels, name)] = value
         surprise = (_surprise(probabilities, allowed) * weight).sum() / weight.sum().clamp(min=1)
         misses = []
         planes = probabilities.unbind(1)

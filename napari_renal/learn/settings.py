@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 
 from napari_renal.models.card import BORDER, Network
 
-ChannelWeights = Mapping[str | tuple[str, ...], float]
-
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
@@ -35,8 +33,7 @@ class Schedule:
 class Objective:
     cross_entropy: float = 1.0
     dice: float = 1.0
-    # For the pixels labelled as just that channel, or as just that choice of channels.
-    channel_weights: ChannelWeights = field(default_factory=lambda: {BORDER: 2.0})
+    channel_weights: Mapping[str, float] = field(default_factory=lambda: {BORDER: 2.0})
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ from napari_renal.models.devices import choose_device
 from napari_renal.models.gpu import TorchPredictor
 from napari_renal.models.model import SEGMENTER, write_card
 from napari_renal.models.networks import build_segmenter, load_network, save_network
+from napari_renal.samples import SyntheticKidney
 from napari_renal.segment.compiler import compile_model
 from napari_renal.segment.predictors import graph_path, load_predictor
 from tests.segment import toys
@@ -41,6 +42,18 @@ def test_pytorch_agrees_with_onnx_runtime(random_model):
     assert TorchPredictor(random_model, SEGMENTER, "cpu")(flipped) == pytest.approx(
         expected, abs=1e-3
     )
+
+
+def test_a_light_network_in_8_bits_agrees_with_pytorch():
+    model = load_model("nuclei")
+    side_um = model.card.tile_px * model.card.mpp
+    kidney = SyntheticKidney(side_um, side_um, seed=11, mpp=model.card.mpp, fill=True)
+    tile = kidney.render()[None, : model.card.tile_px, : model.card.tile_px]
+    expected = TorchPredictor(model, SEGMENTER, "cpu")(tile)
+    found = load_predictor(model, SEGMENTER, "cpu")(tile)
+    assert (expected.argmax(1) > 0).mean() > 0.03
+    assert (found.argmax(1) == expected.argmax(1)).mean() > 0.99
+    assert np.abs(found - expected).mean() < 0.01
 
 
 def short_of_memory(model, room, message="CUDA out of memory"):
