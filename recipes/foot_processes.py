@@ -30,7 +30,8 @@ CARD = Card(
             class_name=FOOT_PROCESS,
             channels=("foot process",),
             border_px=RIM_PX,
-            min_area_um2=0.013,
+            min_area_um2=0.025,
+            min_confidence=0.75,
         ),
         Output(
             class_name=SLIT_DIAPHRAGM,

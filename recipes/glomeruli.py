@@ -64,7 +64,10 @@ CARD = Card(
         "The mouse preset only changes the scale and is untested.",
     ),
 )
-SEGMENTER_CARD = CARD.changed(classifier=None)
+SEGMENTER_CARD = CARD.changed(
+    classifier=None,
+    outputs=(*CARD.outputs, Output(class_name=GLOBAL_SCLEROSIS, channels=("sclerosed",))),
+)
 WEIGHTS = {
     "glomeruli/cgmh": 30,
     "glomeruli/he2024": 26,
@@ -93,9 +96,7 @@ def synthetic_items(count: int) -> Iterator[Item]:
 
 def probabilities(model: Model, example: Example) -> np.ndarray:
     """Of any glomerulus, and of a sclerosed one."""
-    sclerosis = Output(class_name=GLOBAL_SCLEROSIS, channels=("sclerosed",))
-    both = Model(model.folder, SEGMENTER_CARD.changed(outputs=(*CARD.outputs, sclerosis)))
-    with Probabilities(ArraySlide(example.image, mpp=CARD.mpp), both, RunOptions()) as found:
+    with Probabilities(ArraySlide(example.image, mpp=CARD.mpp), model, RunOptions()) as found:
         return found.read(found.grid.whole, [0, 1]) / np.float32(255)
 
 

@@ -34,6 +34,7 @@ CARD = Card(
             border_px=1,
             core_threshold=0.58,
             min_area_um2=8,
+            min_confidence=0.72,
             max_size_px=128,
         ),
     ),

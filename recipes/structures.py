@@ -11,6 +11,8 @@ from napari_renal.learn.settings import Schedule
 from napari_renal.learn.training import train_segmenter
 from napari_renal.models import Model, load_model
 from napari_renal.models.card import Card, Network, Output, Preset
+from napari_renal.models.model import SEGMENTER
+from napari_renal.models.networks import load_network, save_network
 from napari_renal.study.classes import ARTERY, GLOMERULUS, LUMEN, TISSUE, TUBULE, TUFT, VEIN_OR_TEAR
 from recipes import structure_data as sets
 from recipes.credits import credits
@@ -24,7 +26,7 @@ CARD = Card(
     mpp=sets.HUMAN_MPP,
     mouse=Preset(
         mpp=sets.MOUSE_MPP,
-        min_area_um2={TUBULE: 60, TUFT: 57, ARTERY: 100, LUMEN: 5, VEIN_OR_TEAR: 341},
+        min_area_um2={TUBULE: 150, TUFT: 57, ARTERY: 100, LUMEN: 5, VEIN_OR_TEAR: 341},
     ),
     quantize=True,
     requires=("tissue", "glomeruli"),
@@ -44,8 +46,10 @@ CARD = Card(
             class_name=TUBULE,
             channels=("tubule",),
             border_px=sets.RIM_PX,
-            core_threshold=0.75,
-            min_area_um2=150,
+            threshold=0.4,
+            core_threshold=0.6,
+            min_area_um2=250,
+            min_confidence=0.7,
             inside=TISSUE,
             outside=(GLOMERULUS, ARTERY),
         ),
@@ -60,16 +64,15 @@ CARD = Card(
         ),
     ),
     training="It starts from the glomeruli model and learns from partial public labels, synthetic "
-    "tissue, its own confident predictions, and 162 model-labelled windows. In those, a "
-    "vision-language model drew arteries, lumina, veins and interstitium, and prompted SAM 2.1 "
-    "for most tubules. No pathologist has reviewed them.",
+    "tissue and 427 model-labelled windows. In those, a vision-language model drew the outlines, "
+    "some by prompting SAM 2.1. No pathologist has reviewed them.",
     limitations=(
-        "Back-to-back tubules fuse where no basement membrane shows, above all in H&E. Tubular "
+        "Back-to-back tubules can fuse where no basement membrane shows, above all in H&E. Tubular "
         "counts, sizes and distances need review; the tubular area suffers less.",
-        "Atrophic tubules in scarred H&E are often missed, which raises the fibrosis score.",
+        "Atrophic tubules in scarred H&E can be missed, which raises the fibrosis score.",
         "Arterioles are often missed or called tubules, and fibrous bands can be called arteries.",
         "Lumina, veins and tears rest almost wholly on model-labelled and synthetic outlines.",
-        "The mouse preset rests on eight patches, all used in training, so it is untested.",
+        "The mouse preset rests on eight PAS patches, and is tested only for tubules.",
     ),
     data=credits(
         *("neptune", "aachen-mouse", "cgmh", "hubmap-microvessels", "hubmap2021", "he2024"),
@@ -116,6 +119,14 @@ def finish(data: Path, sources: list[Source], start: Model, out: Path, without: 
     mouse = Source(examples, 70, 0.2, bend_px=BEND_PX)
     schedule = Schedule(steps=450, learning_rate=5e-4, patch_px=128, batch_size=10, seed=2)
     train_segmenter(CARD, [*sources, mouse], schedule, out, start=start, report=show)
+    go_halfway_back(Model.from_folder(out), start)
+
+
+def go_halfway_back(model: Model, start: Model) -> None:
+    """The mean of the weights before and after keeps what was learnt of human tissue."""
+    network, before = load_network(model, SEGMENTER), load_network(start, SEGMENTER).state_dict()
+    network.load_state_dict({k: (v + before[k]) / 2 for k, v in network.state_dict().items()})
+    save_network(network, model.folder / SEGMENTER)
 
 
 def build(data: Path, out: Path) -> None:

@@ -67,6 +67,7 @@ class Output(_Part):
     fill_holes: bool = True
     split: bool = False  # part touching convex objects by watershed
     min_area_um2: float = Field(default=0, ge=0)
+    min_confidence: float = Field(default=0, ge=0, lt=1)
     max_size_px: int = Field(default=2048, ge=16, le=8192)
     inside: Name | None = None
     outside: tuple[Name, ...] = ()

@@ -50,10 +50,10 @@ def find_instances(probabilities: Probabilities, output: Output, core: Window) -
             islands.update(labels[box][filled > mask].tolist())
             mask = filled
         for part in _split(mask, min_px) if output.split else [mask]:
-            if np.count_nonzero(part) >= min_px:
+            confidence = cv2.mean(probability[box], part.view(np.uint8))[0] / 255
+            if np.count_nonzero(part) >= min_px and confidence >= output.min_confidence:
                 masks.append(_past_edges(part, window.left + left, window.top + top, grid.whole))
-                mean = cv2.mean(probability[box], part.view(np.uint8))[0]
-                confidences.append(round(mean / 255, 3))
+                confidences.append(round(confidence, 3))
     outlines = grid.to_slide(trace(masks))
     solid = np.flatnonzero(shapely.area(outlines) > 0).tolist()
     return [Instance(outlines[index], confidences[index]) for index in solid]

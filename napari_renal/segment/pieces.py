@@ -61,7 +61,11 @@ def find_pieces(probabilities: Probabilities) -> Generator[Progress, None, list[
                 parts[label].append(outline)
                 certainty[label] += values[own].sum() / 255, own.sum()
     min_px = output.min_area_um2 / grid.mpp**2
-    kept = [label for label in parts if certainty[label][1] >= max(min_px, 1)]
+    kept = [
+        label
+        for label, (total, pixels) in certainty.items()
+        if pixels >= max(min_px, 1) and total >= pixels * output.min_confidence
+    ]
     outlines = np.array([_joined(parts[label], min_px) for label in kept], dtype=object)
     return [
         Instance(outline, round(float(np.divide(*certainty[label])), 3))

@@ -108,6 +108,17 @@ def test_holes_are_kept_or_filled_as_the_card_says_and_specks_are_dropped(fresh)
     assert_found(store.objects(), [disc(64, 64, 40), rings[1]])
 
 
+@pytest.mark.parametrize("whole_slide", [False, True])
+def test_doubtful_objects_are_dropped_if_the_card_says_so(fresh, whole_slide):
+    faint = tuple((0.505 * np.array(RED) + 0.495 * np.array(toys.PINK)).astype(int).tolist())
+    slide, store = fresh(picture(260, 130, [(RED, disc(64, 64, 40)), (faint, disc(192, 64, 40))]))
+    run(slide, store, [toys.spots(outputs=(toys.GLOMERULI,), whole_slide=whole_slide)])
+    doubtful, sure = sorted(item.confidence for item in store.objects())
+    strict = toys.GLOMERULI.model_copy(update={"min_confidence": (doubtful + sure) / 2})
+    run(slide, store, [toys.spots(outputs=(strict,), whole_slide=whole_slide)])
+    assert_found(store.objects(), [disc(64, 64, 40)])
+
+
 def test_an_island_in_a_filled_hole_is_not_a_second_object(fresh):
     ring = disc(100, 100, 70).difference(disc(100, 100, 45))
     slide, store = fresh(picture(190, 190, [(RED, ring), (RED, disc(100, 100, 15))]))
