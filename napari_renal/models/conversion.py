@@ -3,6 +3,7 @@
 import tempfile
 import warnings
 from collections.abc import Iterable
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -41,8 +42,8 @@ class _Softmax(nn.Module):
     """Spelt out, since ONNX Runtime's own takes as long over an image's channels as the network."""
 
     def forward(self, logits: Tensor) -> Tensor:
-        odds = (logits - logits.amax(1, keepdim=True)).exp()
-        return odds / odds.sum(1, keepdim=True)
+        odds = (logits - reduce(torch.maximum, logits.split(1, 1))).exp()
+        return odds / odds.sum(1, keepdim=True)  # a chain of additions would be quantised
 
 
 class _Aligned(nn.Module):
@@ -67,13 +68,41 @@ class _Aligned(nn.Module):
         )
 
 
+class _Folded(nn.Module):
+    """The same first layer, on 2 x 2 pixels folded into channels: three are too few for 8 bits."""
+
+    def __init__(self, stem: nn.Conv2d) -> None:
+        super().__init__()
+        self.convolution = nn.Conv2d(12, stem.out_channels, 4, bias=False)
+        self.convolution.weight = nn.Parameter(_fold(functional.pad(stem.weight, (1, 0, 1, 0))))
+        self.convolution.bias = stem.bias
+
+    @staticmethod
+    def suits(module: nn.Conv2d) -> bool:
+        shape = module.in_channels, module.kernel_size, module.stride, module.padding
+        return shape == (3, (7, 7), (2, 2), (3, 3))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.convolution(functional.pad(_fold(images), (2, 1, 2, 1)))
+
+
+def _fold(images: Tensor) -> Tensor:
+    count, channels, height, width = map(int, images.shape)
+    rows = images.permute(0, 2, 3, 1).reshape(count, height // 2, 2, width // 2, 2 * channels)
+    return rows.transpose(2, 3).reshape(count, height // 2, width // 2, -1).permute(0, 3, 1, 2)
+
+
 def _shortfall(convolution: nn.Conv2d) -> tuple[int, int]:
     return -convolution.in_channels % 4, -convolution.out_channels % 16
 
 
 def _align_channels(network: nn.Module) -> None:
     for name, module in list(network.named_modules()):
-        if type(module) is nn.Conv2d and module.groups == 1 and any(_shortfall(module)):
+        if type(module) is not nn.Conv2d or module.groups > 1:
+            continue
+        if _Folded.suits(module):
+            network.set_submodule(name, _Folded(module).eval())
+        elif any(_shortfall(module)):
             network.set_submodule(name, _Aligned(module).eval())
 
 

@@ -36,7 +36,7 @@ def find_instances(probabilities: Probabilities, output: Output, core: Window) -
     grid, reach = probabilities.grid, _STEPS_PER_RIM_PX * output.border_px
     window, probability, labels, boxes = _seeds(probabilities, output, core.padded(reach + 1))
     if reach and boxes:
-        labels = _grow(labels, probability > 255 * output.threshold, reach)
+        labels = _grow(labels, probability > int(255 * output.threshold), reach)
     min_px = output.min_area_um2 / grid.mpp**2
     masks, confidences, islands = [], [], set[int]()
     # From the top, so that a ring comes before the islands in its hole.
@@ -76,7 +76,7 @@ def _seeds(probabilities: Probabilities, output: Output, near: Window) -> _Seeds
     window = window.clipped(whole)
     while True:
         probability, border = probabilities.read(window, planes)
-        seeds = (probability > 255 * threshold).view(np.uint8)
+        seeds = (probability > int(255 * threshold)).view(np.uint8)
         if output.border_px > 1:  # a speck within a wide rim would take a bite from its neighbour
             seeds = cv2.morphologyEx(seeds, cv2.MORPH_OPEN, _CROSS)
         labels, boxes = _components(seeds, near.clipped(window).within(window))
@@ -97,12 +97,17 @@ def _components(
     mask: np.ndarray, asked: tuple[slice, slice]
 ) -> tuple[np.ndarray, dict[int, list[int]]]:
     """The labelled pieces, and the boxes of those that have a pixel in the `asked` part."""
-    count, labels = cv2.connectedComponents(mask, connectivity=4)
+    labels = np.zeros(mask.shape, np.int32)
+    if not mask[asked].any():
+        return labels, {}
+    left, top, width, height = cv2.boundingRect(mask)  # most classes fill little of a window
+    used = np.s_[top : top + height, left : left + width]
+    count, labels[used] = cv2.connectedComponents(mask[used], connectivity=4)
     met = np.zeros(count, bool)
     met[labels[asked][mask[asked].view(bool)]] = True
-    places = enumerate(ndimage.find_objects(labels, count - 1) if met.any() else (), 1)
+    places = enumerate(ndimage.find_objects(labels[used], count - 1), 1)
     return labels, {
-        label: [x.start, y.start, x.stop - x.start, y.stop - y.start]
+        label: [left + x.start, top + y.start, x.stop - x.start, y.stop - y.start]
         for label, (y, x) in places
         if met[label]
     }

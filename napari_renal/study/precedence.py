@@ -22,13 +22,12 @@ def admit(
     `overruled` holds earlier predictions as they were before a person changed or deleted them, and
     `reviewed` the regions in which a person vouched for every object of a class.
     """
-    kept_index, settled_index = _Index(kept), _Index([*overruled, *reviewed])
+    near = _meeting(predictions, kept), _meeting(predictions, [*overruled, *reviewed])
     taken_ids = {item.id for item in (*kept, *overruled)}
     admitted = []
-    for item in predictions:
+    for item, neighbours, settled in zip(predictions, *near, strict=True):
         if item.id in taken_ids:
             continue
-        neighbours, settled = kept_index.meeting(item), settled_index.meeting(item)
         if neighbours or settled:
             covered = shapely.union_all([*neighbours, *settled]).intersection(item.geometry)
             if covered.area > item.geometry.area / 2 or any(
@@ -44,22 +43,22 @@ def admit(
 
 def displaced(candidates: Sequence[SlideObject], by: Sequence[SlideObject]) -> list[SlideObject]:
     """The candidates that outline the same thing as one of `by`."""
-    index = _Index(by)
-    return [c for c in candidates if any(same_thing(c.geometry, g) for g in index.meeting(c))]
+    pairs = zip(candidates, _meeting(candidates, by), strict=True)
+    return [c for c, near in pairs if any(same_thing(c.geometry, other) for other in near)]
 
 
 def same_thing(first: Geometry, second: Geometry) -> bool:
     return bool(first.intersection(second).area > min(first.area, second.area) / 2)
 
 
-class _Index:
-    def __init__(self, objects: Sequence[SlideObject]) -> None:
-        self._objects = [item for item in objects if item.geometry.area > 0]
-        self._tree = shapely.STRtree([item.geometry for item in self._objects])
-
-    def meeting(self, item: SlideObject) -> list[Geometry]:
-        """Outlines of the item's class that meet it."""
-        if not self._objects:
-            return []
-        hits = (self._objects[i] for i in self._tree.query(item.geometry, predicate="intersects"))
-        return [hit.geometry for hit in hits if hit.class_name == item.class_name]
+def _meeting(items: Sequence[SlideObject], others: Sequence[SlideObject]) -> list[list[Geometry]]:
+    """For each item, the outlines of its class that meet it."""
+    found: list[list[Geometry]] = [[] for _ in items]
+    if items and others:
+        tree = shapely.STRtree([other.geometry for other in others])
+        pairs = tree.query([item.geometry for item in items], predicate="intersects")
+        for index, hit in pairs.T.tolist():
+            other = others[hit]
+            if other.class_name == items[index].class_name and other.geometry.area > 0:
+                found[index].append(other.geometry)
+    return found

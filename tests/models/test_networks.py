@@ -54,6 +54,7 @@ def test_a_light_network_in_8_bits_agrees_with_pytorch():
     assert (expected.argmax(1) > 0).mean() > 0.03
     assert (found.argmax(1) == expected.argmax(1)).mean() > 0.99
     assert np.abs(found - expected).mean() < 0.01
+    np.testing.assert_allclose(found.sum(1), 1, atol=1e-5)  # more would overflow a byte
 
 
 def short_of_memory(model, room, message="CUDA out of memory"):
