@@ -1,10 +1,8 @@
-"""Train `glomeruli`: a segmenter, twice more on its own false alarms, then the classifier."""
+"""Train `glomeruli`: a segmenter, the same again on its own false alarms, then the classifier."""
 
 import shutil
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import cv2
@@ -15,10 +13,9 @@ from napari_renal.learn.settings import Schedule
 from napari_renal.learn.training import train_classifier, train_segmenter
 from napari_renal.models import Model
 from napari_renal.models.card import Card, Classifier, Output, Preset
-from napari_renal.models.model import SEGMENTER
+from napari_renal.models.model import SEGMENTER, write_card
 from napari_renal.samples import SyntheticKidney
-from napari_renal.segment import RunOptions
-from napari_renal.segment.probabilities import Probabilities
+from napari_renal.segment import class_probability
 from napari_renal.slides import ArraySlide
 from napari_renal.study.classes import GLOBAL_SCLEROSIS, GLOMERULUS, NO_LESION
 from recipes import glomerulus_data as sets
@@ -28,7 +25,7 @@ from recipes.public import Item, read_set
 from recipes.running import arguments, show, stage
 
 CLASSIFIER = Classifier(
-    class_name=GLOMERULUS, lesions=(NO_LESION, GLOBAL_SCLEROSIS), size_px=128, min_confidence=0.6
+    class_name=GLOMERULUS, lesions=(NO_LESION, GLOBAL_SCLEROSIS), min_confidence=0.6
 )
 CARD = Card(
     name="glomeruli",
@@ -64,10 +61,7 @@ CARD = Card(
         "The mouse preset only changes the scale and is untested.",
     ),
 )
-SEGMENTER_CARD = CARD.changed(
-    classifier=None,
-    outputs=(*CARD.outputs, Output(class_name=GLOBAL_SCLEROSIS, channels=("sclerosed",))),
-)
+SEGMENTER_CARD = CARD.changed(classifier=None)
 WEIGHTS = {
     "glomeruli/cgmh": 30,
     "glomeruli/he2024": 26,
@@ -94,20 +88,20 @@ def synthetic_items(count: int) -> Iterator[Item]:
         yield Item({"mpp": "1.5"}, kidney.render(), values[kidney.instances(GLOMERULUS)])
 
 
-def probabilities(model: Model, example: Example) -> np.ndarray:
-    """Of any glomerulus, and of a sclerosed one."""
-    with Probabilities(ArraySlide(example.image, mpp=CARD.mpp), model, RunOptions()) as found:
-        return found.read(found.grid.whole, [0, 1]) / np.float32(255)
-
-
-def doubt_background(example: Example, sclerosis: np.ndarray) -> None:
+def doubt_background(model: Model, example: Example) -> None:
     """Where the model sees sclerosis that the labels would have skipped, allow either."""
-    example.allowed[grown(sclerosis > 0.3, 4) & (example.allowed == BACKGROUND)] |= SCLEROSED
+    slide = ArraySlide(example.image, mpp=CARD.mpp)
+    probability, _ = class_probability(slide, model, GLOBAL_SCLEROSIS, slide.region)
+    example.allowed[grown(probability > 0.3, 4) & (example.allowed == BACKGROUND)] |= SCLEROSED
 
 
-def candidates(example: Example, probability: np.ndarray) -> Iterator[tuple[Box, int]]:
+def candidates(model: Model, example: Example, threshold: float) -> Iterator[tuple[Box, int]]:
     """What the segmenter half believes in, with the label that most of each has."""
-    count, pieces, stats, _ = cv2.connectedComponentsWithStats((probability > 0.15).view(np.uint8))
+    slide = ArraySlide(example.image, mpp=CARD.mpp)
+    probability, _ = class_probability(slide, model, GLOMERULUS, slide.region)
+    count, pieces, stats, _ = cv2.connectedComponentsWithStats(
+        (probability > threshold).view(np.uint8)
+    )
     for piece in range(1, count):
         x, y, width, height, area = stats[piece].tolist()
         if area * CARD.mpp**2 > 1200:
@@ -158,60 +152,53 @@ def build(data: Path, out: Path) -> None:
     sources.append(
         Source(sets.pasted(examples["glomeruli/hubmap2021"], aidpath, 400, CARD.mpp, rng), 8)
     )
+    first = stage(
+        out / "stages/first",
+        lambda folder: train_segmenter(
+            SEGMENTER_CARD, sources, Schedule(steps=5000), folder, report=show
+        ),
+    )
 
-    def segmenter(name: str, mix: list[Source], schedule: Schedule, start: Model | None) -> Model:
-        train = partial(train_segmenter, SEGMENTER_CARD, mix, schedule, start=start, report=show)
-        return stage(out / "stages" / name, train)
-
-    first = segmenter("first", sources, Schedule(steps=5000), None)
-
+    sclerosis = Output(class_name=GLOBAL_SCLEROSIS, channels=("sclerosed",))
+    write_card(first.folder, SEGMENTER_CARD.changed(outputs=(*CARD.outputs, sclerosis)))
+    first = Model.from_folder(first.folder)
     items["synthetic"] = list(synthetic_items(60))
     examples["synthetic"] = [sets.example("synthetic", i, CARD.mpp) for i in items["synthetic"]]
+    crops: dict[tuple[str, int], list[Crop]] = {}
+    hard = []
+    for name in items:
+        for item, example in zip(items[name], examples[name], strict=True):
+            if name in sets.WITHOUT_SCLEROSED:
+                doubt_background(first, example)
+            found = list(candidates(first, example, 0.15))
+            false = np.reshape([box for box, label in found if label == BACKGROUND], (-1, 2, 2))
+            hard.append(replace(example, focus=false.mean(axis=1)))
+            for box, label in (*found, *true_boxes(example)):
+                crops.setdefault((name, label), []).append(crop(item, box, label))
     sources += [
+        Source(hard, 16, focus_share=1),
         Source(examples["synthetic"], 5),
         Source([tight_example(item, rng) for item in aidpath], 3, focus_share=0, zoom=(1, 1.3)),
     ]
-    pairs = [
-        (name, *pair) for name in items for pair in zip(items[name], examples[name], strict=True)
-    ]
-    crops: defaultdict[tuple[str, int], list[Crop]] = defaultdict(list)
-    for name, item, example in pairs:
-        for box, label in true_boxes(example):
-            crops[name, label].append(crop(item, box, label))
-
-    def hard_examples(model: Model) -> Source:
-        """The examples centred on the model's false alarms. Its candidates join the crops."""
-        hard = []
-        for name, item, example in pairs:
-            probability, sclerosis = probabilities(model, example)
-            if name in sets.WITHOUT_SCLEROSED:
-                doubt_background(example, sclerosis)
-            found = list(candidates(example, probability))
-            false = np.reshape([box for box, label in found if label == BACKGROUND], (-1, 2, 2))
-            hard.append(replace(example, focus=false.mean(axis=1)))
-            for box, label in found:
-                crops[name, label].append(crop(item, box, label))
-        return Source(hard, 16, focus_share=1)
-
     schedule = Schedule(steps=2000, learning_rate=1e-3, seed=1)
-    second = segmenter("second", [*sources, hard_examples(first)], schedule, first)
-
-    hard = hard_examples(second)
-    hosts = [*examples["glomeruli/cgmh"], *examples["glomeruli/he2024"]]
-    sources += [replace(hard, weight=10), Source(sets.cut(hosts, 500, rng), 10, focus_share=1)]
-    sources = [replace(source, bend_px=6) for source in sources]
-    schedule = Schedule(steps=3000, learning_rate=1e-3, patch_px=128, seed=2)
-    third = segmenter("third", sources, schedule, second)
+    second = stage(
+        out / "stages/second",
+        lambda folder: train_segmenter(
+            SEGMENTER_CARD, sources, schedule, folder, start=first, report=show
+        ),
+    )
 
     for item in aidpath:
         label = SCLEROSED if item.row["label"] == "globally_sclerotic" else OPEN
-        small = resize_image(item.image, 0.75)
-        crops["aidpath", label].append(Crop(small, (0, 0, *small.shape[:2]), label))
+        small = resize_image(item.image, 0.6)
+        crops.setdefault(("aidpath", label), []).append(
+            Crop(small, (0, 0, *small.shape[:2]), label)
+        )
     # The square root keeps small sets and the rarer sclerosed class in view.
     groups = [(c, len(c) ** 0.5 * (1.5 if key[1] == SCLEROSED else 1)) for key, c in crops.items()]
-    schedule = Schedule(steps=2400, batch_size=20, learning_rate=8e-4)
-    train_classifier(CARD, groups, schedule, out, start=third, report=show)
-    shutil.copy(third.folder / SEGMENTER, out)
+    schedule = Schedule(steps=1800, batch_size=32, learning_rate=1e-3)
+    train_classifier(CARD, groups, schedule, out, start=second, report=show)
+    shutil.copy(second.folder / SEGMENTER, out)
 
 
 if __name__ == "__main__":

@@ -97,28 +97,3 @@ def _paste(
     alpha = cv2.GaussianBlur(grown(inside, 3).astype(np.float32), (0, 0), 1.2)[..., None]
     image[place] = alpha * np.exp(-density) * 255 + (1 - alpha) * image[place]
     allowed[place][inside] = SCLEROSED if sclerosed else OPEN
-
-
-def cut(hosts: list[Example], count: int, rng: np.random.Generator) -> list[Example]:
-    """Glomeruli that a core's ragged edge runs through."""
-    side, examples = 160, []
-    places = [(host, centre) for host in hosts for centre in host.focus.astype(int)]
-    y, x = np.mgrid[:side, :side] - side / 2
-    for index in rng.integers(len(places), size=count):
-        host, centre = places[index]
-        shift = np.column_stack([np.eye(2), side // 2 - centre])
-        glass = rng.uniform(232, 248) + rng.normal(0, 2, 3)
-        image = cv2.warpAffine(host.image, shift, (side, side), borderValue=glass.tolist())
-        allowed = cv2.warpAffine(
-            host.allowed.view(np.int32), shift, (side, side), flags=cv2.INTER_NEAREST
-        ).view(np.uint32)
-        angle = rng.uniform(0, 2 * np.pi)
-        ragged = cv2.resize(
-            rng.normal(0, 2.5, (14, 14)), (side, side), interpolation=cv2.INTER_CUBIC
-        )
-        beyond = x * np.cos(angle) + y * np.sin(angle) + ragged - rng.uniform(-4, 14)
-        alpha = np.clip(beyond / 1.5 + 0.5, 0, 1)[..., None]
-        image[:] = alpha * glass + (1 - alpha) * image
-        allowed[beyond > 0] = BACKGROUND
-        examples.append(Example(image, allowed, np.full((1, 2), side / 2)))
-    return examples
