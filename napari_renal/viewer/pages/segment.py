@@ -206,10 +206,11 @@ class SegmentPage(Page):
                     slide, store, models, region=region, options=chosen, study=study
                 )
 
+        done = name if region is None else f"That part of {name}"
         self._task = workspace.run(
             segment,
             description=f"Segmenting {name}",
-            on_result=lambda _: workspace.say(f"{name} is segmented. Go on to the Review page."),
+            on_result=lambda _: workspace.say(f"{done} is segmented. Go on to the Review page."),
         )
         self._task.finished.connect(self._on_run_finished)
         workspace.say("Results appear as they come. You can go on working.")
