@@ -44,8 +44,10 @@ def main() -> None:
         slide, card.tile_px, mpp=card.mpp, overlap=overlap, edge=True, background_filter=False
     )
     lazyslide.seg.semantic(slide, model, class_names=list(card.channels), key_added="structures")
-    slide["structures"].to_parquet(args.out)
-    print(f"LazySlide: {len(slide['tiles'])} tiles, {len(slide['structures'])} polygons")
+    polygons = slide["structures"]
+    polygons.attrs = {}  # they hold a transform, which Parquet cannot store
+    polygons.to_parquet(args.out)
+    print(f"LazySlide: {len(slide['tiles'])} tiles, {len(polygons)} polygons")
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ CARD = Card(
             class_name=ARTERY,
             channels=("wall", "lumen"),
             min_area_um2=400,
+            min_confidence=0.8,
             inside=TISSUE,
             outside=(GLOMERULUS,),
         ),
