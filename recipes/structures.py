@@ -70,7 +70,7 @@ CARD = Card(
     limitations=(
         "Back-to-back tubules can fuse where no basement membrane shows, above all in H&E. Tubular "
         "counts, sizes and distances need review; the tubular area suffers less.",
-        "Atrophic tubules in scarred H&E can be missed, which raises the fibrosis score.",
+        "Atrophic tubules in scarred H&E are often missed, which raises the fibrosis score.",
         "Arterioles are often missed or called tubules, and fibrous bands can be called arteries.",
         "Lumina, veins and tears rest almost wholly on model-labelled and synthetic outlines.",
         "The mouse preset rests on eight PAS patches, and is tested only for tubules.",
