@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import shapely
 from shapely import Geometry
@@ -16,6 +16,8 @@ from napari_renal.segment.instances import Instance, find_instances
 from napari_renal.segment.probabilities import Probabilities
 from napari_renal.slides import Region
 from napari_renal.study import Origin, Review, SlideObject, SlideStore
+
+_ID_CELL_PX = 512
 
 
 class Detector:
@@ -46,9 +48,7 @@ class Detector:
         return found
 
     def predictions(self, output: Output, instances: Sequence[Instance]) -> list[SlideObject]:
-        """Ids follow from the outline, so an object met twice is stored once."""
-        prefix = f"{self._grid.slide.fingerprint}/{self._model.name}/{output.class_name}".encode()
-        blobs = shapely.to_wkb([instance.geometry for instance in instances])
+        ids = self._ids(output, [instance.geometry for instance in instances])
         return [
             SlideObject(
                 instance.geometry,
@@ -57,10 +57,23 @@ class Detector:
                 review=Review.UNREVIEWED,
                 model=self._model.name,
                 confidence=instance.confidence,
-                id=str(uuid.UUID(bytes=hashlib.sha256(prefix + blob).digest()[:16], version=5)),
+                id=object_id,
             )
-            for instance, blob in zip(instances, blobs, strict=True)
+            for instance, object_id in zip(instances, ids, strict=True)
         ]
+
+    def _ids(self, output: Output, outlines: list[Geometry]) -> Iterator[str]:
+        """Ids follow from the outline, so an object met twice is stored once.
+
+        Neighbours' ids begin alike. Otherwise each block would rewrite pages all over the store's
+        index, and saving would slow down as the slide fills.
+        """
+        prefix = f"{self._grid.slide.fingerprint}/{self._model.name}/{output.class_name}".encode()
+        cells = shapely.bounds(outlines).reshape(-1, 4)[:, :2] // (self._grid.scale * _ID_CELL_PX)
+        for cell, blob in zip(cells, shapely.to_wkb(outlines), strict=True):
+            place = hashlib.sha256(prefix + cell.tobytes()).digest()[:3]
+            own = hashlib.sha256(prefix + blob).digest()[:13]
+            yield str(uuid.UUID(bytes=place + own, version=5))
 
     def _with_holders(self, area: Geometry) -> Region:
         """An area within a stored object may see only its hole, so take in the whole object."""

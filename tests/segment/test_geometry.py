@@ -119,6 +119,13 @@ def test_doubtful_objects_are_dropped_if_the_card_says_so(fresh, whole_slide):
     assert_found(store.objects(), [disc(64, 64, 40)])
 
 
+def test_neighbours_have_ids_that_lie_together_in_the_stores_index(fresh):
+    slide, store = fresh(picture(700, 130, [(RED, disc(x, 64, 30)) for x in (64, 192, 600)]))
+    run(slide, store, [toys.spots()])
+    left, middle, far = (o.id for o in sorted(store.objects(), key=lambda o: o.geometry.bounds))
+    assert left != middle and left[:6] == middle[:6] != far[:6]
+
+
 def test_an_island_in_a_filled_hole_is_not_a_second_object(fresh):
     ring = disc(100, 100, 70).difference(disc(100, 100, 45))
     slide, store = fresh(picture(190, 190, [(RED, ring), (RED, disc(100, 100, 15))]))
