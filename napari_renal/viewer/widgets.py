@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from qtpy.QtCore import Qt, QTimer
-from qtpy.QtGui import QColor, QIcon, QImage, QPixmap, QShowEvent
+from qtpy.QtGui import QColor, QIcon, QImage, QKeyEvent, QPixmap, QShowEvent
 from qtpy.QtWidgets import (
+    QAbstractSpinBox,
     QComboBox,
     QHBoxLayout,
     QLabel,
     QLayout,
+    QLineEdit,
     QPushButton,
     QSizePolicy,
     QVBoxLayout,
@@ -49,6 +51,13 @@ class Page(QWidget):
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
         self.refresh_soon()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        is_enter = event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter)
+        if is_enter and isinstance(self.focusWidget(), QLineEdit | QAbstractSpinBox):
+            self.setFocus()  # it ends the typing; passed on, it would accept the selected object
+        else:
+            super().keyPressEvent(event)
 
     def add(self, *parts: QWidget | QLayout, stretch: int = 0) -> None:
         """Add a row to the page."""

@@ -86,6 +86,18 @@ def test_a_patient_code_stays_with_its_slide(ui, snapshot, name):
         assert store.record.patient == "P-07"
 
 
+@pytest.mark.parametrize(("name", "field"), [("Slides", "patient"), ("Train", "minutes")])
+def test_enter_in_a_field_accepts_no_object(ui, name, field):
+    ui.keys("Enter")
+    [selected] = ui.workspace.selection
+    field = getattr(ui.page(name), field)
+    field.setFocus()
+    QTest.keyClicks(field, "7\r")
+    assert ui.store.get([selected.id])[selected.id].is_prediction
+    ui.keys("Enter")
+    assert not ui.store.get([selected.id])[selected.id].is_prediction
+
+
 def test_a_bad_file_leaves_the_open_slide_alone(ui, tmp_path, monkeypatch):
     (tmp_path / "notes.svs").write_text("not an image")
     answer(monkeypatch, "getOpenFileNames", ([tmp_path / "notes.svs"], ""))
