@@ -168,7 +168,6 @@ class ArraySlide(Slide):
         source = Source(
             "array",
             [ArrayRaster(array, axes)],
-            pixel_size=None if mpp is None else entered_pixel_size(mpp),
             channel_names=[None] * channels,
             depth=depth,
             identity=lambda: str(array.shape).encode() + array.tobytes(),
@@ -176,3 +175,4 @@ class ArraySlide(Slide):
         usual = Modality.BRIGHTFIELD if axes == "YXS" else Modality.FLUORESCENCE
         super().__init__(Path(name).resolve(), source, modality=Modality(modality or usual))
         self.name = name
+        self.pixel_size = None if mpp is None else entered_pixel_size(mpp)

@@ -5,11 +5,12 @@ import sqlite3
 import sys
 import unicodedata
 
+import numpy as np
 import pytest
 from shapely import box
 
 from napari_renal.errors import SlideError, StudyError
-from napari_renal.slides import open_slide
+from napari_renal.slides import ArraySlide, open_slide
 from napari_renal.study import SlideObject, Study
 
 
@@ -21,6 +22,12 @@ def add(study, path, **options):
 def test_a_folder_without_a_study_is_refused(tmp_path):
     with pytest.raises(StudyError, match="not a study"):
         Study(tmp_path)
+
+
+def test_an_array_takes_the_pixel_size_given_last(study):
+    for given, expected in ((0.5, 0.5), (2, 2), (None, 2), (0.5, 0.5)):
+        with study.add(ArraySlide(np.zeros((8, 8, 3), np.uint8), mpp=given)) as store:
+            assert store.pixel_size.x_um == expected
 
 
 def test_a_renamed_slide_keeps_its_work(study, write_slide):
