@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from napari_renal.exchange.importing import ImportPlan, plan_import
+from napari_renal.exchange.importing import ImportPlan
+from napari_renal.exchange.slide_import import slide_import
 from napari_renal.slides import open_slide
 from napari_renal.study import Study
 
@@ -24,9 +25,10 @@ def import_annotations(
     where both changed an object. `complete` vouches that the file outlines every object of its
     classes.
     """
-    with open_slide(slide, mpp=mpp) as image:
-        opened = study if isinstance(study, Study) else Study(study, create=True)
-        with opened.add(image) as store:
-            plan = plan_import(opened, store, annotations, class_map=class_map, complete=complete)
-            plan.apply(conflicts)
-    return plan
+    folder = study.folder if isinstance(study, Study) else Path(study)
+    with (
+        open_slide(slide, mpp=mpp) as image,
+        slide_import(image, folder, annotations, class_map=class_map, complete=complete) as pending,
+    ):
+        pending.apply(conflicts)
+    return pending.plan

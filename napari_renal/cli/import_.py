@@ -74,29 +74,17 @@ def import_annotations(
     ] = False,
 ) -> None:
     """Import annotations or corrections into a study, as one undoable step."""
-    from contextlib import ExitStack
-    from tempfile import TemporaryDirectory
-
-    from napari_renal.exchange.importing import plan_import
+    from napari_renal.exchange.slide_import import slide_import
     from napari_renal.slides import open_slide
-    from napari_renal.study import Study
 
     renames = dict(map(_rename, class_map or ()))
-    with ExitStack() as stack:
-        image = stack.enter_context(open_slide(slide, mpp=mpp))
-        # Plan in a trial study if need be, so that a dry run or a bad file changes nothing.
-        trial = Study(stack.enter_context(TemporaryDirectory()), create=True)
-        target = Study(study) if Study.exists(study) else trial
-        known = target.find(image)
-        store = stack.enter_context(known or trial.add(image))
-        plan = plan_import(
-            target,
-            store,
-            annotations,
-            class_map=renames,
-            cropped=cropped,
-            complete=complete,
-        )
+    with (
+        open_slide(slide, mpp=mpp) as image,
+        slide_import(
+            image, study, annotations, class_map=renames, cropped=cropped, complete=complete
+        ) as pending,
+    ):
+        plan = pending.plan
         if missing is Missing.DELETE:
             plan.deleted, plan.missing = plan.deleted + plan.missing, []
         elif missing is Missing.KEEP:
@@ -109,13 +97,8 @@ def import_annotations(
         if dry_run:
             typer.echo("Dry run: nothing was saved.")
             return
-        if not known and (other_slide or not plan.other_slide):  # else `apply` refuses
-            plan.study = Study(study, create=True)
-            plan.store = stack.enter_context(plan.study.add(image))
         choices = conflicts or (_ask(plan.conflicts) if sys.stdin.isatty() else None)
-        edit = plan.apply(choices, allow_other_slide=other_slide)
-        plan.study.add(image).close()  # records --mpp, and where the slide is now
-        if edit:
+        if pending.apply(choices, allow_other_slide=other_slide):
             typer.echo(f"Saved in {study} as one step, which Undo in the viewer takes back.")
 
 

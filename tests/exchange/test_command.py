@@ -4,6 +4,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from napari_renal import api
 from napari_renal.cli.import_ import import_annotations
 from napari_renal.errors import DataError
 from napari_renal.study import Study
@@ -50,6 +51,14 @@ def test_conflicts_and_missing_objects_wait_for_an_option(bench, run):
     assert (len(bench.objects()), bench.objects()[first.id].label) == (4, "Artery")
     assert "Deleted: 3" in run([feature], "--missing", "delete").output
     assert list(bench.objects()) == [first.id]
+
+
+def test_a_failed_import_from_python_changes_nothing_either(bench):
+    (path := bench.folder / "bad.geojson").write_text("[1]")
+    for study in (bench.study, bench.folder / "new"):
+        with pytest.raises(DataError):
+            api.import_annotations(bench.slide_path, path, study, mpp=2)
+    assert bench.store.pixel_size.x_um == 0.5 and not (bench.folder / "new").exists()
 
 
 def test_a_failed_import_leaves_the_pixel_size(bench, run):
