@@ -40,7 +40,7 @@ def assign_pseudonyms(study: Study, slides: Sequence[str]) -> Pseudonyms:
         known = known or {}
         return {
             "slides": _extended(known.get("slides", {}), slides, "slide"),
-            "patients": _extended(known.get("patients", {}), filter(None, patients), "patient"),
+            "patients": _with_patients(known.get("patients", {}), filter(None, patients)),
         }
 
     known = study.setting(SETTING)
@@ -55,6 +55,13 @@ def assign_pseudonyms(study: Study, slides: Sequence[str]) -> Pseudonyms:
 
 def is_pseudonym(name: str) -> bool:
     return re.fullmatch(r"slide-[0-9a-f]{10}", name) is not None
+
+
+def _with_patients(known: dict[str, str], codes: Iterable[str]) -> dict[str, str]:
+    """A code in another letter case gets the same pseudonym."""
+    codes, folded = list(codes), {code.casefold(): alias for code, alias in known.items()}
+    folded = _extended(folded, map(str.casefold, codes), "patient")
+    return {code: folded[code.casefold()] for code in codes} | known
 
 
 def _extended(known: dict[str, str], names: Iterable[str], kind: str) -> dict[str, str]:

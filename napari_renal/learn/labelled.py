@@ -8,6 +8,7 @@ from typing import Any
 import shapely
 from shapely import Geometry
 
+from napari_renal.measure.patients import slide_patients
 from napari_renal.segment import RunOptions
 from napari_renal.slides import Region, Slide
 from napari_renal.study import Review, SlideObject, SlideStore, Study
@@ -35,11 +36,12 @@ class LabelledImage:
 
 def reviewed_slides(study: Study) -> list[LabelledImage]:
     """The study's slides that hold a person's work, without any untouched prediction."""
-    slides = (_reviewed(study, store) for store in study.stores() if store.pixel_size)
+    patients = slide_patients(study)
+    slides = (_reviewed(study, s, patients.get(s.name)) for s in study.stores() if s.pixel_size)
     return [slide for slide in slides if slide.objects or slide.complete or slide.rejected]
 
 
-def _reviewed(study: Study, store: SlideStore) -> LabelledImage:
+def _reviewed(study: Study, store: SlideStore, patient: str | None) -> LabelledImage:
     names = sorted({region.class_name for region in store.reviewed_regions() if region.class_name})
     complete = {name: area for name in names if (area := _settled(store, name)).area}
     objects = [
@@ -53,11 +55,10 @@ def _reviewed(study: Study, store: SlideStore) -> LabelledImage:
         for item in store.journal.overruled()
         if classes.get(item.id, item.class_name) != item.class_name
     }
-    record = store.record
     return LabelledImage(
-        record.name,
-        record.patient or record.name,
-        partial(_open, study, record.name),
+        store.name,
+        patient or store.name,
+        partial(_open, study, store.name),
         objects,
         complete,
         [*store.journal.rejected(), *renamed.values()],

@@ -8,8 +8,15 @@ from napari_renal.errors import DataError
 from napari_renal.study import SlideStore, Study
 
 
-def slide_patients(study: Study) -> dict[str, str | None]:
-    return {store.name: store.record.patient for store in study.stores()}
+def slide_patients(study: Study, slides: Sequence[str] | None = None) -> dict[str, str | None]:
+    """Codes that differ only in letter case are one patient, spelt as on the first such slide."""
+    spellings: dict[str, str] = {}
+    patients = {}
+    for name in sorted(study.slide_names if slides is None else slides, key=str.casefold):
+        with study.store(name) as store:
+            code = store.record.patient
+        patients[name] = code and spellings.setdefault(code.casefold(), code)
+    return patients
 
 
 def set_patient(store: SlideStore, patient: str | None) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from napari_renal.measure.columns import OBJECT_COLUMNS, PATIENT, Column, by_name
 from napari_renal.measure.figures import Figure, pooled
-from napari_renal.measure.patients import chosen_slides
+from napari_renal.measure.patients import chosen_slides, slide_patients
 from napari_renal.measure.slide import PROVENANCE_COLUMNS, SlideMeasurements, measure_slide
 from napari_renal.study import Study
 
@@ -43,12 +43,18 @@ class StudyTables:
 def measure_study(study: Study, *, slides: Sequence[str] | None = None) -> StudyTables:
     """Every table of `napari-renal export`, in memory."""
     summaries, objects = Summaries(), []
-    for name in chosen_slides(study, slides):
+    names = chosen_slides(study, slides)
+    patients = slide_patients(study, names)
+    for name in names:
         with study.store(name) as store:
             measured = measure_slide(study, store)
-        summaries.add(measured)
-        objects.append(measured.objects)
+        summaries.add(measured, patient=patients[name])
+        objects.append(relabelled(measured.objects, patient=patients[name]))
     return StudyTables(pd.concat(objects, ignore_index=True), **summaries.tables())
+
+
+def relabelled(objects: pd.DataFrame, **labels: str | None) -> pd.DataFrame:
+    return objects.assign(**labels).astype(objects.dtypes)
 
 
 class Summaries:

@@ -31,7 +31,7 @@ def test_a_patient_is_on_one_side(study):
     for seed in range(6):
         discs.add_slide(study, seed, patient=f"P{seed % 3}")
     (aside,) = {image.group for image in split(study).validation}
-    discs.add_slide(study, 6, patient=aside)
+    discs.add_slide(study, 6, patient=aside.lower())
     parts = split(study)
     assert len(parts.validation) == 3 and not parts.shares_patients
 

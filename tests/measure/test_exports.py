@@ -13,6 +13,7 @@ from napari_renal.cli.measure_settings import cortex, patients
 from napari_renal.errors import RenalError
 from napari_renal.exchange.exporting import export_notes, export_study
 from napari_renal.exchange.tables import TABLES
+from napari_renal.measure import measure_study
 from napari_renal.measure.patients import slide_patients
 from napari_renal.slides import open_slide
 from napari_renal.study import SlideObject
@@ -210,6 +211,19 @@ def three_slides(study):
     for name in ("007_PAS", "007_HE", "012_PAS [2]"):
         add_slide(study, name)
     return study
+
+
+@pytest.mark.parametrize("pseudonymize", [False, True])
+def test_letter_case_does_not_split_a_patient(study, tmp_path, pseudonymize):
+    for name, patient in (("a", "P17"), ("b", "p17")):
+        add_slide(study, name, [SlideObject(disc(50, 50, 20), "Glomerulus")], patient=patient)
+    export_study(study, "csv", tmp_path / "out", pseudonymize=pseudonymize)
+    (row,) = read_csv(tmp_path / "out/patients.csv")
+    assert (row["slide_count"], row["glomerulus_count"]) == ("2", "2")
+    assert {r["patient"] for r in read_csv(tmp_path / "out/objects.csv")} == {row["patient"]}
+    export_study(study, "csv", tmp_path / "b", slides=["b"], pseudonymize=pseudonymize)
+    assert read_csv(tmp_path / "b/patients.csv")[0]["patient"].lower() == row["patient"].lower()
+    assert measure_study(study).patients["patient"].tolist() == ["P17"]
 
 
 def test_patients_are_set_by_name_wildcard_or_pattern(three_slides):
