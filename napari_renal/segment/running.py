@@ -21,13 +21,12 @@ from napari_renal.segment.probabilities import Probabilities
 from napari_renal.slides import Modality, Region, Slide
 from napari_renal.study import Run, SlideStore, Study, polygonal
 from napari_renal.study.classes import TISSUE
+from napari_renal.study.coverage import EDITS, EDITS_AT_END, journal_positions
 
 _TILES_PER_BLOCK = 3
 _BLOCKS_PER_STRIP = 6  # going down narrow strips keeps a block's neighbours in the cache
 _TISSUE_MARGIN_UM = 15
 _PREREQUISITE_MARGIN_UM = 100
-_EDITS = "edits"
-_EDITS_AT_END = "edits_at_end"
 _INPUTS = "inputs"
 
 
@@ -63,7 +62,7 @@ def run_models(
             run = _run_to_do(slide, store, model, own, options, asked=model in models)
             if run is not None:
                 yield from _timed(_run(slide, store, model, run, options))
-                store.runs.finish(run, {_EDITS_AT_END: store.journal.position})
+                store.runs.finish(run, {EDITS_AT_END: store.journal.position})
 
 
 def _run_to_do(
@@ -94,8 +93,9 @@ def _run_to_do(
             break
         if complete:
             # An undo may have freed a place where predictions were kept out.
-            positions = {run.settings.get(key, 0) for key in (_EDITS, _EDITS_AT_END)}
-            if any(store.journal.freed_since(at, run.classes) for at in positions):
+            positions = journal_positions(run.settings)
+            freed = store.runs.freed(run, run.classes).intersects(area)
+            if freed or any(store.journal.freed_since(at, run.classes) for at in positions):
                 break
             # Tiles that could not be read are tried again: the fault may have been the network's.
             if not store.runs.unreadable(run).intersects(area):
@@ -108,7 +108,7 @@ def _run_to_do(
         classes=model.card.classes,
         lesions=model.card.lesions,
         region=area,
-        settings=settings | {_EDITS: store.journal.position},
+        settings=settings | {EDITS: store.journal.position},
     )
 
 

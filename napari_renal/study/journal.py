@@ -11,7 +11,7 @@ from napari_renal.errors import StaleEditError, StudyError
 from napari_renal.slides.geometry import Region
 from napari_renal.study import rows
 from napari_renal.study.classes import TISSUE
-from napari_renal.study.coverage import remember_tissue
+from napari_renal.study.coverage import remember_freed, remember_tissue
 from napari_renal.study.database import Database, now
 from napari_renal.study.objects import Role, SlideObject
 from napari_renal.study.precedence import displaced
@@ -160,6 +160,9 @@ class Journal:
                 _record(sql, step[0], "after" if undo else "before", doubles)
                 old, edit = (*old, *doubles), _load(sql, step[0])
             _swap(sql, old, new)
+            if undo:
+                returned = {item.id for item in new}
+                remember_freed(sql, step[0], [item for item in old if item.id not in returned])
             sql.execute("UPDATE edits SET undone = ? WHERE number = ?", (undo, step[0]))
         return edit
 

@@ -16,7 +16,7 @@ from napari_renal.errors import SlideBusyError, StudyError
 from napari_renal.slides.geometry import Region
 from napari_renal.study import rows
 from napari_renal.study.classes import GLOMERULUS, TISSUE, TUFT
-from napari_renal.study.coverage import remember_glomeruli, remember_tissue
+from napari_renal.study.coverage import freed, remember_glomeruli, remember_tissue
 from napari_renal.study.database import Database, now
 from napari_renal.study.journal import Journal
 from napari_renal.study.objects import Role, SlideObject
@@ -177,6 +177,11 @@ class Runs:
     def coverage(self, run: Run) -> Geometry:
         """Where the run has looked so far, tiles that could not be read included."""
         return run.region if run.finished else self._union("area", run)
+
+    def freed(self, run: Run, classes: Sequence[str]) -> Geometry:
+        """Where the run gave way to outlines of the classes that an undo has since taken away."""
+        with self._database.reading() as sql:
+            return freed(sql, run.number, classes)
 
     def unreadable(self, run: Run | None = None) -> Geometry:
         """Where that run, or any, met corrupt tiles that its model has not read since."""

@@ -214,12 +214,15 @@ class SlideStore:
     def assessed(self, class_name: str) -> Geometry:
         """Where a model or a person has looked for the class. Empty if nobody has.
 
-        A run does not count for tissue that was outlined only after it.
+        A run does not count for tissue that was outlined only after it, nor where it gave way to
+        outlines that were then undone.
         """
         with self._database.reading() as sql:
             added = tissue_added(sql)
         areas = [
-            self.runs.coverage(run).difference(added.get(run.number, shapely.Polygon()))
+            self.runs.coverage(run)
+            .difference(added.get(run.number, shapely.Polygon()))
+            .difference(self.runs.freed(run, [class_name]))
             for run in self.runs.all()
             if class_name in run.classes
         ]

@@ -9,6 +9,7 @@ import shapely
 from shapely import box
 
 from napari_renal.errors import ModelError, SlideBusyError, SlideError, UncalibratedError
+from napari_renal.measure.survey import Survey
 from napari_renal.models import available_models
 from napari_renal.models.card import Output, Preset
 from napari_renal.segment import default_models, run_models
@@ -137,6 +138,39 @@ def test_so_is_a_place_that_was_drawn_on_during_the_run(row):
     assert at(store, 7) == []
     run(slide, store, [toys.spots()])
     toys.assert_found(store.objects(), ROW)
+
+
+@pytest.mark.parametrize("undone_during_the_run", [False, True])
+def test_outlines_that_are_undone_leave_no_count_of_zero(row, undone_during_the_run):
+    slide, store = row
+
+    def unknown():
+        return Survey(store).why_unknown("Glomerulus")
+
+    imported = [SlideObject(shape, "Glomerulus") for shape in ROW]
+    for step in run_models(slide, store, [toys.spots()]):
+        if step.done == 0 and store.runs.all():
+            store.journal.apply("Import", after=imported)
+        if step.done == step.total and undone_during_the_run:
+            store.journal.undo()
+    if not undone_during_the_run:
+        assert unknown() is None
+        store.journal.undo()
+    assert store.objects() == [] and "run the model on the whole slide" in unknown()
+    store.journal.redo()
+    assert unknown() is None
+    store.journal.undo()
+    run(slide, store, [toys.spots()])
+    toys.assert_found(store.objects(), ROW)
+    assert unknown() is None
+
+
+def test_an_undo_of_work_that_no_run_met_leaves_the_slide_assessed(row):
+    slide, store = row
+    run(slide, store, [toys.spots()])
+    store.journal.apply("Draw", after=[SlideObject(box(0, 0, 300, 100), "Glomerulus")])
+    store.journal.undo()
+    assert Survey(store).why_unknown("Glomerulus") is None
 
 
 def test_a_corrected_guide_makes_the_models_that_use_it_run_again(fresh):
