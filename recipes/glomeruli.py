@@ -33,7 +33,6 @@ CARD = Card(
     description="Outlines glomeruli at Bowman's capsule and tells which are globally sclerosed.",
     mpp=3.0,
     mouse=Preset(mpp=1.3, min_area_um2={GLOMERULUS: 400}),
-    quantize=True,
     requires=("tissue",),
     channels=sets.CHANNELS,
     outputs=(

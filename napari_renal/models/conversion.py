@@ -15,6 +15,8 @@ from napari_renal.files import atomic_file
 from napari_renal.models.model import CLASSIFIER, Model
 from napari_renal.models.networks import load_network
 
+_WEIGHT_STEPS = 64  # on each side of zero
+
 
 def convert(
     model: Model, weights: str, path: Path, calibration: Iterable[np.ndarray] | None = None
@@ -22,6 +24,7 @@ def convert(
     """With `calibration` tiles, which set the range of each layer, the graph is quantised."""
     network = nn.Sequential(load_network(model, weights), _Softmax()).eval()
     if calibration is not None:
+        _round_weights(network)
         _align_channels(network)
     spec = model.card.classifier
     side = spec.size_px if spec and weights == CLASSIFIER else model.card.tile_px
@@ -104,6 +107,28 @@ def _align_channels(network: nn.Module) -> None:
             network.set_submodule(name, _Folded(module).eval())
         elif any(_shortfall(module)):
             network.set_submodule(name, _Aligned(module).eval())
+
+
+@torch.no_grad()
+def _round_weights(network: nn.Module) -> None:
+    """Round to the quantiser's grid so that the errors of each kernel and each filter cancel.
+
+    Neighbouring pixels are alike, so errors that add up shift whole regions (Guo 2022, SQuant).
+    """
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d):
+            kernels = module.weight.flatten(2)
+            step = kernels.abs().amax((1, 2), keepdim=True).clamp_min(1e-30) / _WEIGHT_STEPS
+            exact = kernels / step
+            sums = _rounded_to_sum(exact.sum(2), exact.sum((1, 2)).round())
+            module.weight.copy_((_rounded_to_sum(exact, sums) * step).reshape(module.weight.shape))
+
+
+def _rounded_to_sum(values: Tensor, sums: Tensor) -> Tensor:
+    """Along the last axis, the largest remainders go up and the others down."""
+    low = values.floor()
+    rank = (values - low).argsort(descending=True, stable=True).argsort()
+    return low + (rank < (sums - low.sum(-1))[..., None])
 
 
 def _quantize(path: Path, calibration: Iterable[np.ndarray]) -> None:

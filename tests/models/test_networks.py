@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from napari_renal.errors import ModelError
-from napari_renal.models import Model, load_model
+from napari_renal.models import Model, conversion, load_model
 from napari_renal.models.card import Network
 from napari_renal.models.devices import choose_device
 from napari_renal.models.gpu import TorchPredictor
@@ -55,6 +55,21 @@ def test_a_light_network_in_8_bits_agrees_with_pytorch():
     assert (found.argmax(1) == expected.argmax(1)).mean() > 0.99
     assert np.abs(found - expected).mean() < 0.01
     np.testing.assert_allclose(found.sum(1), 1, atol=1e-5)  # more would overflow a byte
+
+
+def test_rounded_weights_lie_on_the_quantisers_grid_and_their_errors_cancel():
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(64, 8, 3).requires_grad_(False)
+    layer.weight[0] = 0
+    exact = layer.weight.clone()
+    conversion._round_weights(layer)
+    assert not layer.weight[0].any()
+    step = exact[1:].abs().amax((1, 2, 3), keepdim=True) / 64
+    steps, errors = layer.weight[1:] / step, (layer.weight - exact)[1:] / step
+    assert (steps - steps.round()).abs().max() < 1e-3
+    assert steps.abs().amax((1, 2, 3)).tolist() == pytest.approx([64] * 7)
+    assert errors.abs().max() < 1 and errors.sum((2, 3)).abs().max() < 1
+    assert errors.sum((1, 2, 3)).abs().max() < 0.501
 
 
 def short_of_memory(model, room, message="CUDA out of memory"):
