@@ -56,6 +56,12 @@ def test_a_point_of_the_trajectory_leads_to_its_structure(window, dock):
     assert dock.results.caption.text().startswith(f"{shown['slide']}: pseudotime")
     assert dock.isVisible() and not scatter.visibleRegion().isEmpty()
 
+    position = window.store.journal.position
+    dock.tabs.setCurrentIndex(0)
+    dock.form.analysis.setFocus()
+    window.keys("Del")
+    assert window.store.journal.position == position
+
 
 def test_a_comparison_runs_off_the_main_thread_and_follows_edits(
     window, dock, tmp_path, monkeypatch

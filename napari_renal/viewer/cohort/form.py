@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import Signal
-from qtpy.QtGui import QShowEvent
+from qtpy.QtGui import QKeyEvent, QShowEvent
 
 from napari_renal.cohort import Findings
 from napari_renal.cohort.endpoints import BASELINE, ENDPOINT, ENDPOINT_YEARS, SLOPE
@@ -96,6 +96,9 @@ class FormPage(Page):
         self.analysis.currentTextChanged.connect(self._show_fields)
         self.serial.changed.connect(self._show_fields)
         self._show_fields()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        event.accept()  # passed on, a key meant for the form would edit the open slide
 
     def showEvent(self, event: QShowEvent) -> None:
         self._is_listed = False  # models may have run, and patients been set, in the meantime
