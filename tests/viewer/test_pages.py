@@ -92,7 +92,7 @@ def test_enter_in_a_field_accepts_no_object(ui, name, field):
     [selected] = ui.workspace.selection
     field = getattr(ui.page(name), field)
     field.setFocus()
-    QTest.keyClicks(field, "7\r")
+    QTest.keyClicks(field, "\r")
     assert ui.store.get([selected.id])[selected.id].is_prediction
     ui.keys("Enter")
     assert not ui.store.get([selected.id])[selected.id].is_prediction
