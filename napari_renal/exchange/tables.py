@@ -13,7 +13,6 @@ from napari_renal.exchange.csv_writing import csv_writer
 from napari_renal.exchange.pseudonyms import Pseudonyms, is_pseudonym
 from napari_renal.files import atomic_file
 from napari_renal.measure import SlideMeasurements, measure_slide
-from napari_renal.measure.patients import slide_patients
 from napari_renal.measure.summaries import Summaries, relabelled
 from napari_renal.study import Study
 
@@ -28,17 +27,16 @@ def export_tables(
     """Only one slide's objects are in memory at a time, and no table appears until all are done."""
     writer = {"csv": csv_writer, "parquet": _parquet_writer}[format]
     paths = {name: folder / f"{name}.{format}" for name in TABLES}
-    summaries, provenance, patients = Summaries(), [], slide_patients(study, slides)
+    summaries, provenance = Summaries(), []
     with ExitStack() as files:
         append = {name: files.enter_context(writer(path)) for name, path in paths.items()}
         for name in slides:
             with study.store(name) as store:
                 measured = measure_slide(study, store)
-            objects, labels = measured.objects, {"patient": patients[name]}
-            if pseudonyms:
-                labels = pseudonyms.labels(name, patients[name])
-                objects = relabelled(objects, name=None)
-            append["objects"](relabelled(objects, **labels))
+            patient = summaries.patient(measured)
+            labels = pseudonyms.labels(name, patient) if pseudonyms else {"patient": patient}
+            unnamed = {"name": None} if pseudonyms else {}
+            append["objects"](relabelled(measured.objects, **labels, **unnamed))
             summaries.add(measured, **labels)
             provenance.append(_provenance(measured) | labels)
         for name, table in summaries.tables().items():

@@ -8,15 +8,19 @@ from napari_renal.errors import DataError
 from napari_renal.study import SlideStore, Study
 
 
-def slide_patients(study: Study, slides: Sequence[str] | None = None) -> dict[str, str | None]:
-    """Codes that differ only in letter case are one patient, spelt as on the first such slide."""
-    spellings: dict[str, str] = {}
-    patients = {}
-    for name in sorted(study.slide_names if slides is None else slides, key=str.casefold):
-        with study.store(name) as store:
-            code = store.record.patient
-        patients[name] = code and spellings.setdefault(code.casefold(), code)
-    return patients
+class Spellings:
+    """Codes that differ only in letter case are one patient, spelt as it was first met."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+
+    def of(self, code: str | None) -> str | None:
+        return code and self._first.setdefault(code.casefold(), code)
+
+
+def slide_patients(study: Study) -> dict[str, str | None]:
+    spellings = Spellings()
+    return {store.name: spellings.of(store.record.patient) for store in study.stores()}
 
 
 def set_patient(store: SlideStore, patient: str | None) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from napari_renal.measure.columns import OBJECT_COLUMNS, PATIENT, Column, by_name
 from napari_renal.measure.figures import Figure, pooled
-from napari_renal.measure.patients import chosen_slides, slide_patients
+from napari_renal.measure.patients import Spellings, chosen_slides
 from napari_renal.measure.slide import PROVENANCE_COLUMNS, SlideMeasurements, measure_slide
 from napari_renal.study import Study
 
@@ -43,13 +43,11 @@ class StudyTables:
 def measure_study(study: Study, *, slides: Sequence[str] | None = None) -> StudyTables:
     """Every table of `napari-renal export`, in memory."""
     summaries, objects = Summaries(), []
-    names = chosen_slides(study, slides)
-    patients = slide_patients(study, names)
-    for name in names:
+    for name in chosen_slides(study, slides):
         with study.store(name) as store:
             measured = measure_slide(study, store)
-        summaries.add(measured, patient=patients[name])
-        objects.append(relabelled(measured.objects, patient=patients[name]))
+        summaries.add(measured)
+        objects.append(relabelled(measured.objects, patient=summaries.patient(measured)))
     return StudyTables(pd.concat(objects, ignore_index=True), **summaries.tables())
 
 
@@ -63,10 +61,16 @@ class Summaries:
     def __init__(self) -> None:
         self._slides: list[tuple[dict[str, Any], dict[str, Figure]]] = []
         self._examples: dict[str, Figure] = {}
+        self._spellings = Spellings()
+
+    def patient(self, measured: SlideMeasurements) -> str | None:
+        """The slide's patient, as these tables spell it."""
+        return self._spellings.of(measured.provenance["patient"])
 
     def add(self, measured: SlideMeasurements, **labels: str | None) -> None:
         """`labels` replace the `slide` and `patient` of the row."""
-        self._slides.append((measured.provenance | labels, measured.figures))
+        facts = measured.provenance | {"patient": self.patient(measured)} | labels
+        self._slides.append((facts, measured.figures))
         self._examples |= measured.figures
 
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -88,6 +88,19 @@ def test_a_comparison_runs_off_the_main_thread_and_follows_edits(
     assert threads and threading.main_thread() not in threads
 
 
+def test_letter_case_does_not_split_a_patient_of_the_dock(tmp_path):
+    study = make_study(tmp_path)
+    for name, patient in (("biopsy11", "P17"), ("biopsy12", "p17")):
+        with study.store(name) as store:
+            store.update_record(patient=patient)
+    steps = measuring.StudyMeasurer(study).tables()
+    with pytest.raises(StopIteration) as end:
+        while True:
+            next(steps)
+    codes = end.value.value.subjects.text("patient").tolist()
+    assert "P17" in codes and "p17" not in codes
+
+
 def test_refusals_are_messages_in_the_docks_own_words(window, dock, tmp_path):
     def refusal():
         window.press_button(dock.form.run_button)
