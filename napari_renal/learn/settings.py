@@ -17,6 +17,7 @@ class Schedule:
     patch_px: int = 160
     keep_statistics: bool = False  # leave batch normalisation as it is
     head_rate: float = 1.0  # how much faster the last layer learns
+    muon: bool = False  # step with Muon instead of AdamW
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from napari_renal.files import atomic_file
 from napari_renal.learn.data.sampling import Sampler, batch
 from napari_renal.learn.settings import Schedule
 from napari_renal.learn.train.losses import Loss
+from napari_renal.learn.train.muon import Muon
 from napari_renal.progress import Progress, Report
 
 _REPORT_EVERY_S = 2
@@ -44,7 +46,9 @@ def fit(
         {"params": [p for name, p in network.named_parameters() if ("head." in name) is is_head]}
         for is_head in (False, True)
     ]
-    optimizer = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
+    kind = Muon if schedule.muon else torch.optim.AdamW
+    optimizer = kind(groups, weight_decay=0.02, fused=True)
+    fast = partial(torch.autocast, device, torch.bfloat16, enabled=_has_fast_bfloat16(device))
     number, spent = _restore(checkpoint, network, optimizer) if checkpoint.exists() else (0, 0.0)
     started = reported = saved = time.monotonic()
     losses: list[float] = []
@@ -58,13 +62,14 @@ def fit(
                 torch.from_numpy(array).to(device)
                 for array in batch(sampler, schedule.batch_size, rng)
             )
-            with torch.autocast(device, torch.bfloat16, enabled=_has_fast_bfloat16(device)):
+            with fast():
                 logits = network(images)
             value = loss(logits, labels)
             optimizer.zero_grad()
             value.backward()
             nn.utils.clip_grad_norm_(network.parameters(), 5.0)
-            optimizer.step()
+            with fast():
+                optimizer.step()
             losses.append(value.item())
             number, moment = number + 1, time.monotonic()
             if moment - saved > _CHECKPOINT_EVERY_S:
