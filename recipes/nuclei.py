@@ -9,9 +9,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
-from napari_renal.learn.data.examples import Example, Source, bits, centres, disc
+from napari_renal.learn.data.examples import Example, Source, bits, centres, deep_rims, depths, disc
 from napari_renal.learn.settings import Schedule
 from napari_renal.learn.train.training import train_segmenter
 from napari_renal.models.card import BORDER, Card, Network, Output
@@ -37,6 +36,7 @@ BASE = Card(
             class_name=NUCLEUS,
             channels=("nucleus",),
             border_px=1,
+            deep_rim_px=2.1,
             core_threshold=0.58,
             min_area_um2=8,
             min_confidence=0.72,
@@ -57,20 +57,7 @@ CARD = BASE.changed(
     network=Network(architecture="light-unet", depth=3, blocks=1, decoder_channels=(64,)),
 )
 BACKGROUND, CORE, RIM = (bits(CARD.channels, name) for name in CARD.channels)
-RIM_SHARE, MAX_RIM_PX = 0.45, 2.1
 DSB_MPP = 0.45  # not recorded; estimated from the size of the nuclei
-
-
-def depths(instances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's distance from the edge of its nucleus: in pixels, and as a share of the most."""
-    pixels, share = np.zeros((2, *instances.shape))
-    for label, box in enumerate(ndimage.find_objects(instances.astype(np.int32)), 1):
-        if box is not None:
-            place = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in box)
-            depth = ndimage.distance_transform_edt(instances[place] == label)
-            pixels[place] += depth
-            share[place] += depth / depth.max()
-    return pixels, share
 
 
 def between(instances: np.ndarray, radius_px: int) -> np.ndarray:
@@ -81,10 +68,10 @@ def between(instances: np.ndarray, radius_px: int) -> np.ndarray:
 
 
 def example(image: np.ndarray, instances: np.ndarray) -> Example:
-    """A rim grows with its nucleus, so that thin ones keep a core. Contacts are the focus."""
-    pixels, share = depths(instances)
-    allowed = np.where(instances > 0, RIM, BACKGROUND).astype(np.uint32)
-    allowed[(share > RIM_SHARE) | (pixels > MAX_RIM_PX)] = CORE
+    """Contacts are the focus."""
+    _, share = depths(instances)
+    allowed = np.where(instances > 0, CORE, BACKGROUND).astype(np.uint32)
+    allowed[deep_rims(instances, CARD.outputs[0].deep_rim_px)] = RIM
     contact = between(instances, 1) | (between(instances, 3) & (instances > 0) & (share < 0.6))
     return Example(image, allowed, centres(contact))
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks.learning import findings, gate, outlines
 from benchmarks.learning.shifts import SHIFTS
+from benchmarks.learning.trials import METHODS
 
 PARTS = {
     "speed": findings.report_speed,
@@ -28,6 +29,7 @@ parser.add_argument("--data", type=Path, required=True, help="the folder of publ
 parser.add_argument("--work", type=Path, required=True, help="a folder for studies and results")
 parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
 parser.add_argument("--shifts", nargs="+", choices=list(SHIFTS), default=list(SHIFTS))
+parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
 parser.add_argument("--seeds", type=int, default=5)
 arguments = parser.parse_args()
 for part in arguments.parts:

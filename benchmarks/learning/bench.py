@@ -6,10 +6,9 @@ import shutil
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from shapely import Geometry
 
 from napari_renal.files import write_text
 from napari_renal.learn.data.labelled import LabelledImage
@@ -37,18 +36,25 @@ class Bench:
             assert model is not None
             self.run(self.study, model, name)
 
+    @classmethod
+    def shared(
+        cls, home: Path, images: Sequence[LabelledImage], model: Model, species: str
+    ) -> Self:
+        """In a folder that is named after the images."""
+        names = "".join(sorted(image.name for image in images))
+        return cls(home / hashlib.sha256(names.encode()).hexdigest()[:8], images, model, species)
+
     def copy(self, name: str) -> Study:
         shutil.rmtree(self.folder / name, ignore_errors=True)
         return Study(shutil.copytree(self.study.folder, self.folder / name))
 
-    def run(self, study: Study, model: Model, name: str, region: Geometry | None = None) -> None:
+    def run(self, study: Study, model: Model, name: str) -> None:
         with study.store(name) as store, study.open_slide(store) as slide:
             options = RunOptions(self.species, threads=1)
-            deque(run_models(slide, store, [model], region=region, options=options), maxlen=0)
+            deque(run_models(slide, store, [model], options=options), maxlen=0)
 
     def predictions(self, model: Model, names: Sequence[str] | None = None) -> list[Prediction]:
-        folder = self.folder / model.digest[:12]
-        study, found = Study(folder) if folder.exists() else self.copy(folder.name), []
+        study, found = self.copy("predicting"), []
         for name in names or self.truth:
             self.run(study, model, name)
             with study.store(name) as store:

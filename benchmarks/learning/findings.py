@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 
 from benchmarks.learning.bench import Bench, once, spread
-from benchmarks.learning.shifts import SHIFTS
+from benchmarks.learning.shifts import Source
 from napari_renal.learn.data.index import read_index
 from napari_renal.learn.data.labelled import LabelledImage
 from napari_renal.learn.quick.confirming import confirm
@@ -52,7 +52,7 @@ def report(args: Namespace) -> None:
 def report_speed(args: Namespace) -> None:
     """From a saved verdict to new suggestions for 5,000 objects on one slide."""
     card = load_model("glomeruli").card
-    image = SHIFTS["frozen"].source.read(args.data, card, GLOMERULUS)[0]
+    image = Source("glomeruli/hubmap2021", groups=["donor3"]).read(args.data, card, GLOMERULUS)[0]
     corners = np.random.default_rng(0).uniform(0, 990, (5000, 2))
     boxes = shapely.buffer(shapely.points(corners + 15), 14, quad_segs=16)
     image = replace(image, objects=[SlideObject(box, TUBULE) for box in boxes])

@@ -1,9 +1,13 @@
-"""Real tissue that is unlike what a model knows best, parted into images to teach and to test."""
+"""Real tissue on which a shipped model is weak, parted into images to teach and to test.
+
+Each is new to the model, and was chosen for an F1 under 0.85.
+"""
 
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +21,13 @@ from napari_renal.learn.evaluate.evaluation import within
 from napari_renal.models import Card, load_model
 from napari_renal.slides import Region, open_slide
 from napari_renal.study.classes import FOOT_PROCESS, GLOMERULUS, NUCLEUS, TUBULE
+from napari_renal.study.shapes import without
 
 Images = list[LabelledImage]
-Parts = Callable[[Images, Path], tuple[Images, Images]]
+Parts = Callable[[Images, Path, int], tuple[Images, Images]]
+_LEAST_SOLIDITY = 0.85
+_SLIVER_PX = 700
+_NEPHRIN_CUT_PX = 448
 _PANELS = {"1": TUBULE, "2": "", "3": "", "4": ""}
 
 
@@ -49,38 +57,58 @@ class Source:
         ]
 
 
-def _by_split(images: Images, _: Path) -> tuple[Images, Images]:
+def _by_split(images: Images, *_: object) -> tuple[Images, Images]:
     return [i for i in images if i.split == "train"], [i for i in images if i.split == "test"]
 
 
-def _alternate(images: Images, _: Path) -> tuple[Images, Images]:
-    """For a set with one animal or donor, or whose slides are not known."""
+def _alternate(images: Images, *_: object) -> tuple[Images, Images]:
+    """For a set with one donor. The way of learning was chosen on the first part."""
     unseen = [image for image in images if image.split == "test"]
     return unseen[::2], unseen[1::2]
 
 
-def _halves(images: Images, work: Path) -> tuple[Images, Images]:
-    """There is one nephrin image that the model has not seen."""
+def _by_lot(images: Images, _: Path, seed: int) -> tuple[Images, Images]:
+    """For a set so small that ten minutes cover any half of it."""
+    drawn = [images[index] for index in np.random.default_rng(seed).permutation(len(images))]
+    return drawn[::2], drawn[1::2]
+
+
+def _single_tubules(images: Images, work: Path, seed: int) -> tuple[Images, Images]:
+    """The truth merges touching tubules. Such clumps, and slivers, are left unlabelled."""
+    cleaned = []
+    for image in images:
+        shapes = np.array([item.geometry for item in image.objects])
+        areas = shapely.area(shapes)
+        is_single = areas > np.maximum(
+            _LEAST_SOLIDITY * shapely.area(shapely.convex_hull(shapes)), _SLIVER_PX
+        )
+        area = without(image.complete[TUBULE], shapes[~is_single].tolist())
+        objects = list(compress(image.objects, is_single))
+        cleaned.append(replace(image, objects=objects, complete={TUBULE: area}))
+    return _by_lot(cleaned, work, seed)
+
+
+def _halves(images: Images, work: Path, _: int) -> tuple[Images, Images]:
+    """There is one nephrin image that the model has not seen. It is cut between two patches."""
     (image,) = (image for image in images if image.split == "test")
     halves = []
     with image.open() as slide:
         assert slide.pixel_size is not None
-        width, height = slide.width, slide.height // 2
-        for top in (0, height):
-            path, region = work / f"half-{top}.tif", Region(0, top, width, height)
+        for left, width in ((0, _NEPHRIN_CUT_PX), (_NEPHRIN_CUT_PX, slide.width - _NEPHRIN_CUT_PX)):
+            path, region = work / f"half-{left}.tif", Region(left, 0, width, slide.height)
             work.mkdir(parents=True, exist_ok=True)
-            tifffile.imwrite(path, np.uint8(slide.read_channel(region, (width, height))))
+            tifffile.imwrite(path, np.uint8(slide.read_channel(region, (width, slide.height))))
             box = shapely.box(*region.bounds)
-            up = partial(shapely.transform, transformation=partial(np.add, (0, -top)))
+            back = partial(shapely.transform, transformation=partial(np.add, (-left, 0)))
             halves.append(
                 replace(
                     image,
                     name=path.name,
                     open=partial(open_slide, path, mpp=slide.pixel_size.mean_um),
                     objects=[
-                        replace(o, geometry=up(o.geometry)) for o in within(image.objects, box)
+                        replace(o, geometry=back(o.geometry)) for o in within(image.objects, box)
                     ],
-                    complete={name: up(area & box) for name, area in image.complete.items()},
+                    complete={name: back(area & box) for name, area in image.complete.items()},
                 )
             )
     return halves[:1], halves[1:]
@@ -92,33 +120,32 @@ class Shift:
     class_name: str
     source: Source
     parts: Parts
-    original: Source | None = None  # whose test split shows what adapting costs
+    original: Source | None = None  # whose test split shows what learning costs
+    original_step: int = 1  # between the images of it that are used
+    original_metric: str = "f1"
 
-    def images(self, data: Path, work: Path) -> tuple[Images, Images]:
+    def images(self, data: Path, work: Path, seed: int) -> tuple[Images, Images]:
         card = load_model(self.model).card
-        return self.parts(self.source.read(data, card, self.class_name), work)
+        return self.parts(self.source.read(data, card, self.class_name), work, seed)
 
 
-_HE2024 = Source("glomeruli/he2024")
+_NEPTUNE = dict.fromkeys(("artery", "glomerulus", "tuft", "ptc"), "")
+_NEPTUNE |= {"distal_tubule": TUBULE, "proximal_tubule": TUBULE}
 SHIFTS = {
-    "mouse": Shift(
-        "glomeruli", GLOMERULUS, Source("glomeruli/mouse-he", species="mouse"), _by_split, _HE2024
-    ),
     "dab": Shift(
-        "glomeruli",
-        GLOMERULUS,
-        Source("glomeruli/rodent-ihc", species="mouse"),
-        _alternate,
-        _HE2024,
+        *("glomeruli", GLOMERULUS, Source("glomeruli/rodent-ihc", species="mouse"), _by_lot),
+        Source("glomeruli/mouse-he", species="mouse"),
     ),
-    "frozen": Shift(
-        "glomeruli",
-        GLOMERULUS,
-        Source("glomeruli/hubmap2021", groups=["donor3"]),
-        _alternate,
-        _HE2024,
+    # The first slide is one of the recipe's validation slides, so the model never learnt from it.
+    "scarred": Shift(
+        *("glomeruli", GLOMERULUS, Source("glomeruli/he2024", groups=["I_1_S_2", "I_1_S_3"])),
+        *(_by_split, Source("glomeruli/he2024", groups=["I_2_S_4", "I_3_S_4", "I_4_S_4"]), 4),
     ),
-    "tubules": Shift("structures", TUBULE, Source("structures/pas-panels", _PANELS), _alternate),
+    "tubules": Shift(
+        *("structures", TUBULE, Source("structures/pas-panels", _PANELS), _single_tubules),
+        Source("structures/neptune", _NEPTUNE),
+        original_metric="area_recall",  # each of its patches has only one kind of tubule drawn
+    ),
     "nuclei": Shift(
         "nuclei", NUCLEUS, Source("nuclei/nuinsseg"), _alternate, Source("nuclei/monuseg")
     ),

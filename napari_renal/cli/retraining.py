@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from napari_renal.cli.labelled import Device, ModelName, Species
+from napari_renal.cli.labelled import ModelName, Species
 from napari_renal.errors import RenalError
 
 StudyFolder = Annotated[Path, typer.Option(help="The study's folder.")]
@@ -21,13 +21,11 @@ def what_next(
     qupath: Annotated[
         Path | None, typer.Option(help="Write a QuPath project of these regions here.")
     ] = None,
-    device: Device = "auto",
     species: Species = None,
 ) -> None:
-    """List the regions most worth correcting. The viewer's Train page then offers them."""
-    from napari_renal.cli.progress import progress_bars
+    """List unreviewed fields to correct, drawn by lot. The viewer's Train page then offers them."""
     from napari_renal.exchange.qupath import export_qupath, next_steps
-    from napari_renal.learn.ranking import by_slide, rank_regions, waiting_suggestions
+    from napari_renal.learn.fields import by_slide, suggest_fields
     from napari_renal.models import load_model
     from napari_renal.study import Study
 
@@ -35,16 +33,12 @@ def what_next(
     loaded = load_model(model, opened)
     wanted = class_name or loaded.card.classes[0]
     name = next((n for n in loaded.card.classes if n.casefold() == wanted.casefold()), wanted)
-    with progress_bars() as bars:
-        task = bars.add_task("Ranking", total=None)
-        for step in rank_regions(opened, loaded, name, count=count, device=device, species=species):
-            bars.update(task, completed=step.done + 1, total=step.total)
-    suggestions = waiting_suggestions(opened, name)
-    typer.echo("slide\tx,y,width,height\tdoubt")
+    suggestions = suggest_fields(opened, loaded, name, count=count, species=species)
+    typer.echo("slide\tx,y,width,height")
     for item in suggestions:
         box = item.region
         place = ",".join(f"{value:.0f}" for value in (box.x, box.y, box.width, box.height))
-        typer.echo(f"{item.slide}\t{place}\t{item.doubt:.1f}")
+        typer.echo(f"{item.slide}\t{place}")
     if qupath:
         project = export_qupath(opened, qupath, regions=by_slide(suggestions))
         typer.echo(f"Wrote {project}\nNote: {next_steps(project)}", err=True)

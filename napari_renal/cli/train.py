@@ -10,7 +10,7 @@ from napari_renal.cli import labelled
 from napari_renal.errors import RenalError
 
 if TYPE_CHECKING:
-    from napari_renal.learn.versions import Outcome
+    from napari_renal.learn.versions import Outcome, Version
 
 
 def train(
@@ -137,12 +137,8 @@ def train(
         if opened
         else f"{outcome.standing.capitalize()}. {outcome.objection or outcome.reason}"
     )
-    if opened and outcome.is_unsure:
-        choice = "Choose between old and new on the Train page. " * version.awaits_choice
-        use = f"napari-renal versions {start.name} --use {version.number}"
-        typer.echo(f"{choice}To use it untested, run '{use}' with this --study.")
-    elif opened and outcome.objection is None:
-        typer.echo(f"Adopted: in this study, {start.name} now means version {version.number}.")
+    if opened:
+        _tell_standing(start.name, version)
     typer.echo(f"The model is in {folder}")
     if (folder / versions.PICTURES).exists():
         typer.echo(f"Old against new, in pictures: {folder / versions.PICTURES}")
@@ -158,14 +154,28 @@ def _train_quickly(model: str, folder: Path, species: str | None) -> None:
     from napari_renal.study import Study
 
     study = Study(folder)
+    start = load_model(model, study)
     with progress_bars() as bars:
         task = bars.add_task("Starting", total=None)
-        told = completed(
-            learn_quickly(study, load_model(model, study), species),
+        told, version = completed(
+            learn_quickly(study, start, species),
             lambda s: bars.update(task, description=s.stage, completed=s.done, total=s.total or 1),
         )
         bars.update(task, description="Done", completed=1, total=1)
-    typer.echo("\n".join(told))
+    for line in told:
+        typer.echo(line)
+    if version:
+        typer.echo(f"Outlines, version {version.number}: {version.outcome.summary}")
+        _tell_standing(start.name, version)
+
+
+def _tell_standing(name: str, version: "Version") -> None:
+    if version.outcome.is_unsure:
+        choice = "Choose between old and new on the Train page. " * version.awaits_choice
+        use = f"napari-renal versions {name} --use {version.number}"
+        typer.echo(f"{choice}To use it untested, run '{use}' with this --study.")
+    elif version.outcome.objection is None:
+        typer.echo(f"Adopted: in this study, {name} now means version {version.number}.")
 
 
 def show_outcome(outcome: "Outcome") -> None:

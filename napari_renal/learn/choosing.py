@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,15 +11,26 @@ import shapely
 from napari_renal.errors import ModelError
 from napari_renal.files import write_text
 from napari_renal.learn import versions
-from napari_renal.learn.evaluate.differences import Difference, Reading
+from napari_renal.learn.evaluate.differences import Difference, Reading, find_differences
+from napari_renal.learn.evaluate.evaluation import predicting
 from napari_renal.learn.evaluate.gate import Ruling, Standing, rule_on_choices
 from napari_renal.learn.evaluate.paired import Changes
 from napari_renal.learn.versions import DIFFERENCES, Version
+from napari_renal.models import Model
+from napari_renal.progress import Progress
+from napari_renal.segment import RunOptions
 from napari_renal.slides import Region
 from napari_renal.study import Study
+from napari_renal.study.species import one_species
 
 
-def write_differences(folder: Path, found: Sequence[Difference]) -> None:
+def prepare_choice(
+    study: Study, old: Model, folder: Path, options: RunOptions
+) -> Iterator[Progress]:
+    """Keep the places where the model in `folder` differs from `old`, for `Choosing`."""
+    slides, new = one_species(study, study.slide_names, options.species), Model.from_folder(folder)
+    with predicting(options, study) as predict:
+        found = yield from find_differences(study, old, new, slides.slides, predict)
     rows = [
         [
             d.class_name,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from napari_renal.errors import DataError
 from napari_renal.learn import versions
-from napari_renal.learn.choosing import write_differences
+from napari_renal.learn.choosing import prepare_choice
 from napari_renal.learn.data.holdout import (
     TRAINING,
     VALIDATION,
@@ -18,20 +18,18 @@ from napari_renal.learn.data.holdout import (
     split_study,
 )
 from napari_renal.learn.data.index import index_species, read_index
-from napari_renal.learn.evaluate.differences import find_differences
 from napari_renal.learn.quick.adapting import adapt
 from napari_renal.learn.request import Request
 from napari_renal.learn.settings import PRESETS
 from napari_renal.learn.train.growth import with_bare_classes, with_classes
 from napari_renal.learn.train.lesions import with_lesions
 from napari_renal.learn.versions import DIFFERENCES, PLAN, RECORD, Outcome, Version
-from napari_renal.models import Card, Model, available_models
+from napari_renal.models import Card, Model
 from napari_renal.models.devices import require_torch
 from napari_renal.progress import Progress, Report, completed, quiet
 from napari_renal.segment import RunOptions
 from napari_renal.segment.planning import check_suited
 from napari_renal.study import Study
-from napari_renal.study.species import one_species
 
 _UNFINISHED = "unfinished"
 
@@ -53,9 +51,9 @@ def train_on_study(study: Study, model: Model, request: Request, report: Report 
     with versions.next_version(study, name, _UNFINISHED) as work:
         species = chosen.species
         split = split_study(study, card.for_species(species), images)
-        rival = next((m for m in available_models(study) if m.name == name), model)
+        rival = versions.model_in_use(study, model, species)
         rival_number = versions.number_in_use(study, name)
-        card = _new_card(model.unadapted, request, split, study)
+        card = _new_card(model.unadapted, request, split, study).changed(species=species)
         from napari_renal.learn.train.tuning import Tuning  # loads torch, so after the refusals
 
         source = "" if species == study.species else species
@@ -65,10 +63,8 @@ def train_on_study(study: Study, model: Model, request: Request, report: Report 
             ).run()
         (work / DIFFERENCES).unlink(missing_ok=True)
         if outcome.is_unsure:
-            slides = one_species(study, study.slide_names, species).slides
             options = RunOptions(species, request.device)
-            new = Model.from_folder(work)
-            write_differences(work, find_differences(study, rival, new, slides, options, report))
+            completed(prepare_choice(study, rival, work, options), report)
         parent, notes = versions.unadapted_number(study, model), (*outcome.notes, *chosen.notes)
         changes = {"parent": parent, "rival": rival_number, "notes": notes}
         report(Progress("Saving"))  # the last moment to cancel
@@ -130,7 +126,7 @@ def _new_card(model: Model, request: Request, split: Split, study: Study | None)
         card = with_lesions(card, split.training)
     if request.preset:
         card = card.changed(network=PRESETS[request.preset].network, quantize=False)
-    return card.changed(parent=model.digest)
+    return card.changed(parent=model.digest, species=None)
 
 
 @contextmanager
@@ -142,5 +138,4 @@ def _unaware_of_validation(
         yield rival
         return
     with tempfile.TemporaryDirectory() as folder:
-        completed(adapt(rival, split.training, species, Path(folder)), report)
-        yield Model.from_folder(Path(folder))
+        yield completed(adapt(rival, split.training, species, Path(folder)), report)

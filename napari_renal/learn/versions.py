@@ -18,7 +18,7 @@ from napari_renal.learn.evaluate.comparison import Row
 from napari_renal.learn.evaluate.gate import Ruling, Standing
 from napari_renal.models import Model, available_models
 from napari_renal.models.documents import write_document
-from napari_renal.models.lookup import ADOPTED
+from napari_renal.models.lookup import ADOPTED, suited_to
 from napari_renal.models.model import CARD, write_card
 from napari_renal.study import Study
 
@@ -58,8 +58,6 @@ class Outcome(BaseModel):
     def summary(self) -> str:
         if self.objection:
             return f"{self.standing.capitalize()}. Not adopted. {self.objection}"
-        if self.is_quick:
-            return " ".join(["Adapted.", *map(_held_out, self.rows)])
         return f"Better. {self.reason}" if self.reason else "No worse on the slides set aside."
 
     def ruled(self, ruling: Ruling) -> Outcome:
@@ -71,13 +69,6 @@ class Outcome(BaseModel):
             "changes": tuple(ruling.changes),
         }
         return self.model_copy(update=changes)
-
-
-def _held_out(row: Row) -> str:
-    return (
-        "In a trial on corrected places that it had not seen, the area it got right went from "
-        f"{row.old_score:.0%} to {row.new_score:.0%}."
-    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +109,12 @@ def read_outcome(folder: Path) -> Outcome:
 def number_in_use(study: Study, name: str) -> int:
     path = study.setting(ADOPTED, {}).get(name)
     return int(Path(path).name) if path else ORIGINAL
+
+
+def model_in_use(study: Study, model: Model, species: str) -> Model:
+    """What the model's name means for slides of that species."""
+    named = next((m for m in available_models(study) if m.name == model.name), model)
+    return suited_to(species, named, study)
 
 
 def use_version(study: Study, name: str, number: int) -> None:
@@ -163,9 +160,10 @@ def keep(study: Study, name: str, work: Path, outcome: Outcome) -> Version:
     if outcome.objection is None:
         use_version(study, name, number)
     known = versions(study, name)
-    needed = {number_in_use(study, name), *(version.outcome.rival for version in known)}
     # Each quick version is learnt afresh from all the work, so the older ones add nothing.
-    for version in [version for version in known if version.outcome.is_quick][:-_QUICK_KEPT]:
+    older = [version for version in known if version.outcome.is_quick][:-_QUICK_KEPT]
+    needed = {number_in_use(study, name), *(v.outcome.rival for v in known if v not in older)}
+    for version in older:
         if version.number not in needed:
             shutil.rmtree(version.folder, ignore_errors=True)
     return Version(number, folder, outcome)
@@ -212,7 +210,9 @@ def roll_back(study: Study, name: str) -> int:
     """Return to the version that the present one replaced, and give its number."""
     if (number := number_in_use(study, name)) == ORIGINAL:
         raise ModelError(f"The study uses the original {name}, so there is nothing to roll back.")
-    earlier = find_version(study, name, number).outcome.rival
+    outcome = find_version(study, name, number).outcome
+    is_kept = outcome.rival in (ORIGINAL, *(version.number for version in versions(study, name)))
+    earlier = outcome.rival if is_kept else outcome.parent or ORIGINAL
     use_version(study, name, earlier)
     return earlier
 

@@ -66,6 +66,7 @@ class Output(_Part):
     border_px: int = Field(
         default=0, ge=0, le=16
     )  # rim taught as border, and grown back afterwards
+    deep_rim_px: float = Field(default=0, ge=0, le=16)  # if taught deeper than that, how deep
     core_threshold: float = Field(default=0.5, gt=0, lt=1)  # for what lies within that rim
     fill_holes: bool = True
     split: bool = False  # part touching convex objects by watershed
@@ -119,6 +120,7 @@ class Card(_Part):
     classifier: Classifier | None = None
     mask_values: dict[str, str] = {}  # what an index's mask values and names are taken to mean
     adapted: bool = False  # an adapter corrects the networks' answers
+    species: Species | None = None  # on which a study taught it
     parent: str | None = None  # digest of the model that this one was tuned from
     training: str = ""
     data: tuple[TrainingSet, ...] = ()

@@ -44,6 +44,14 @@ def load_model(source: str | Path, study: ModelOwner | None = None) -> Model:
     )
 
 
+def suited_to(species: str, model: Model, study: ModelOwner | None) -> Model:
+    """What a study learnt on one species can be worse on the other, which keeps the original."""
+    is_own = study is not None and model.folder.is_relative_to(study.folder.resolve())
+    if is_own and model.card.species not in (None, species) and model.name in SHIPPED:
+        return load_model(model.name)
+    return model
+
+
 def _folders(study: ModelOwner | None) -> dict[str, Path]:
     folders = {n: SHIPPED_FOLDER / n for n in SHIPPED if (SHIPPED_FOLDER / n / CARD).exists()}
     if study is not None:

@@ -16,6 +16,7 @@ CLASSIFIER = "classifier.safetensors"
 ADAPTER = "adapter.safetensors"
 MAX_WEIGHT_BYTES = 1 << 30
 _PROSE = {"title", "description", "training", "data", "figures", "limitations", "mask_values"}
+_NOT_IN_RESULTS = {*_PROSE, "species"}
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Model:
 
     @cached_property
     def digest(self) -> str:
-        return digest_of(self.card, _PROSE, self.files)
+        return digest_of(self.card, _NOT_IN_RESULTS, self.files)
 
 
 def write_card(folder: Path, card: Card) -> None:

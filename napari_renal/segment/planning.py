@@ -7,6 +7,7 @@ from shapely import Geometry
 
 from napari_renal.errors import ModelError
 from napari_renal.models import Model, available_models
+from napari_renal.models.lookup import suited_to
 from napari_renal.segment.options import RunOptions
 from napari_renal.slides import Modality, Region, Slide
 from napari_renal.study import Study, polygonal
@@ -36,6 +37,7 @@ def plan_run(
     if not models:
         raise ModelError(f"There is no model for {slide.modality} images. Give a model's folder.")
     ordered = list(models) if alone else with_prerequisites(models, study)
+    ordered = [suited_to(options.species, model, study) for model in ordered]
     for model in sorted(ordered, key=lambda model: model not in models):  # name an asked one first
         check_suited(model, slide, options.species)
     if slide.modality is Modality.FLUORESCENCE:  # refuses a channel or plane that is not there

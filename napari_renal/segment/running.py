@@ -63,7 +63,8 @@ def run_models(
                 own = whole
             elif model.name in needed:
                 own = area.buffer(margin_px, join_style="mitre").intersection(whole)
-            run = run_to_do(store, model, own, options, asked=model in models)
+            asked = any(model.name == given.name for given in models)
+            run = run_to_do(store, model, own, options, asked=asked)
             if run is not None:
                 yield from _timed(_run(slide, store, model, run, options))
                 store.runs.finish(run)

@@ -228,6 +228,20 @@ def unmark_reviewed(store: SlideStore, area: Geometry, class_name: str) -> Edit 
     return store.journal.apply(f"Unmark reviewed for {class_name}", before=before, after=after)
 
 
+def scribble(store: SlideStore, line: Geometry, class_name: str, *, is_in: bool) -> Edit | None:
+    """Say that the class lies under the line, or that it does not. No figure changes."""
+    if (line := line.intersection(shapely.box(*store.region.bounds))).is_empty:
+        return None
+    new = SlideObject(line, class_name, role=Role.SCRIBBLE, excluded=not is_in)
+    return store.journal.apply(f"Scribble {'' if is_in else 'not '}{class_name}", after=[new])
+
+
+def wipe_scribbles(store: SlideStore, area: Geometry, class_name: str) -> Edit | None:
+    near = store.scribbles(Region.from_bounds(*area.bounds))
+    met = [o for o in near if o.class_name == class_name and area.intersects(o.geometry)]
+    return store.journal.apply("Remove scribbles", before=met)
+
+
 def _as_one(items: Sequence[SlideObject], geometry: Geometry) -> SlideObject:
     """The largest, with every comment, and without the findings in which the objects differ."""
     one = max(items, key=lambda item: item.geometry.area).edited(geometry=geometry)

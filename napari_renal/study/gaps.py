@@ -31,7 +31,7 @@ def note_gaps(
         item
         for item in old
         if (undo or item.role is Role.REVIEWED_REGION)
-        and not item.is_prediction
+        and not (item.is_prediction or item.role is Role.SCRIBBLE)
         and (item.role, item.class_name, item.geometry) not in staying
     ]
     if not gone:

@@ -148,9 +148,9 @@ class Journal:
         """Those whose work on a class stands, its reviewed regions included."""
         with self._database.reading() as sql:
             found = sql.execute(
-                "SELECT author FROM edits WHERE NOT undone AND EXISTS "
-                "(SELECT 1 FROM changes WHERE edit = edits.number AND class_name = ?)",
-                (class_name,),
+                "SELECT author FROM edits WHERE NOT undone AND EXISTS (SELECT 1 FROM changes "
+                "WHERE edit = edits.number AND class_name = ? AND role != ?)",
+                (class_name, Role.SCRIBBLE.value),
             )
             return {name for (name,) in found}
 

@@ -47,6 +47,7 @@ class Role(StrEnum):
     STRUCTURE = "structure"
     REVIEWED_REGION = "reviewed region"  # in here, a person vouches for every object of the class
     TIE = "tie"  # points at which a person has said how sections belong together
+    SCRIBBLE = "scribble"  # a line that only teaches: the class lies here, or if excluded, not
 
 
 @dataclass(frozen=True, slots=True, init=False)

@@ -285,6 +285,10 @@ class SlideStore:
         with self._database.reading() as sql:
             return rows.decode(rows.select(sql, rows.COLUMNS, role=Role.TIE))
 
+    def scribbles(self, region: Region | None = None) -> list[SlideObject]:
+        with self._database.reading() as sql:
+            return rows.decode(rows.select(sql, rows.COLUMNS, region=region, role=Role.SCRIBBLE))
+
     def assessed(self, class_name: str) -> Geometry:
         """Where a person vouches for the class, or a model's search for it is current."""
         areas = [s.area for s in self.coverage.current() if s.class_name == class_name]

@@ -220,6 +220,11 @@ _TOOLS = {
         "Drag a box around an object, or click it, then press Enter. "
         "Shift-click adds a part; Alt-click leaves one out.",
     ),
+    Tool.SCRIBBLE: (
+        "Q",
+        "Drag within the working class to teach it, without changing a figure. Alt says that it "
+        "is not there; Shift removes scribbles.",
+    ),
     Tool.REGION: ("R", "Drag a box, or click corners, to segment, mark reviewed or exclude."),
     Tool.RULER: ("L", "Drag to measure a length."),
 }

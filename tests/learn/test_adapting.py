@@ -1,23 +1,27 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shapely
 
 from napari_renal.errors import DataError, ModelError
 from napari_renal.learn import versions
-from napari_renal.learn.data.examples import bits
+from napari_renal.learn.data.examples import bits, deep_rims
 from napari_renal.learn.data.labelled import reviewed_slides
 from napari_renal.learn.data.targets import class_labels, permitted
 from napari_renal.learn.evaluate.evaluation import predict, score
-from napari_renal.learn.quick.adapting import adapt_on_study
+from napari_renal.learn.quick.trial import adapt_on_study
 from napari_renal.learn.request import Request
 from napari_renal.learn.retraining import train_on_study
 from napari_renal.models import load_model
 from napari_renal.models.adapter import Adapter, features_at, log_probabilities
 from napari_renal.models.model import ADAPTER, SEGMENTER
 from napari_renal.progress import completed
+from napari_renal.segment import RunOptions
 from napari_renal.segment.adapted import load_tapper
 from napari_renal.segment.grid import Grid
-from napari_renal.study import SlideObject
+from napari_renal.segment.planning import plan_run
+from napari_renal.study import SlideObject, editing
 from napari_renal.study.audits import Design
 from tests.learn import discs
 
@@ -33,7 +37,7 @@ def adapted(study, model):
 
 def test_one_corrected_slide_mends_an_unseen_one_and_can_be_rolled_back(study, start, tmp_path):
     discs.add_slide(study, 0, decoys=0.5)
-    adapted(study, start)
+    assert "On tissue that it did not learn from, it mends" in adapted(study, start).outcome.summary
     model = load_model("discs", study)
     assert errors(start) >= 6 and errors(model) <= 1
     assert model.unadapted.digest == start.digest != model.digest
@@ -45,15 +49,35 @@ def test_one_corrected_slide_mends_an_unseen_one_and_can_be_rolled_back(study, s
         errors(load_model(shared))
 
 
-def test_scribbles_alone_teach(study, start):
+def test_a_version_that_mends_nothing_is_not_used(study, start):
+    discs.add_slide(study, 0)
+    assert adapted(study, start).outcome.is_unsure
+    assert versions.number_in_use(study, "discs") == 0
+
+
+def test_scribbles_alone_teach_but_wait_for_a_choice(study, start):
     squares = discs.add_slide(study, 0, decoys=0.5, reviewed=False)
-    strokes = [SlideObject(square.buffer(-2), "Interstitium") for square in squares]
-    rings = [disc.geometry.buffer(-6).exterior for disc in discs.draw(0, decoys=0.5)[1]]
-    lines = [SlideObject(shapely.LineString(ring), "Glomerulus") for ring in rings]
+    rounds = [disc.geometry for disc in discs.draw(0, decoys=0.5)[1]]
     with study.store("slide0") as store:
-        store.journal.apply("Scribble", after=[*strokes, *lines])
-    adapted(study, start)
-    assert errors(load_model("discs", study)) <= errors(start) / 2
+        for shapes, is_in in ((rounds, True), (squares, False)):
+            for shape in shapes:
+                ring = shapely.LineString(shape.buffer(-6).exterior)
+                editing.scribble(store, ring, "Glomerulus", is_in=is_in)
+        assert not store.objects()
+    version = adapted(study, start)
+    assert version.awaits_choice and versions.number_in_use(study, "discs") == 0
+    assert errors(load_model(version.folder)) <= errors(start) / 2
+
+
+def test_nuclei_are_taught_the_deep_rims_that_keep_them_apart():
+    card, image = load_model("nuclei").card, discs.labelled(0)
+    objects = [SlideObject(item.geometry, "Nucleus") for item in image.objects]
+    image = replace(image, objects=objects, complete={"Nucleus": image.complete["Glomerulus"]})
+    with image.open() as slide:
+        grid = Grid(slide, discs.MPP)
+        allowed = permitted(card, class_labels(image, card), grid, grid.whole)
+    inside = allowed != bits(card.channels, "background")
+    assert ((allowed == bits(card.channels, "border")) == deep_rims(inside, 2.1)).all()
 
 
 def test_audit_points_label_their_own_pixels_and_no_others(study):
@@ -95,19 +119,29 @@ def test_the_fit_and_the_run_read_the_same_features():
 def test_old_quick_versions_go_and_full_training_starts_from_the_network(study, start):
     with pytest.raises(DataError, match="Nothing is corrected"):
         adapted(study, start)
-    for seed in range(2):
-        discs.add_slide(study, seed)
-    for _ in range(4):
-        adapted(study, start)
-    assert [version.number for version in versions.versions(study, "discs")] == [2, 3, 4]
+    for seed in range(5):
+        discs.add_slide(study, seed, columns=2, rows=2)
+        versions.use_version(study, "discs", adapted(study, start).number)
+    assert adapted(study, start).number == 5  # with no new work
+    assert [version.number for version in versions.versions(study, "discs")] == [
+        2,
+        3,
+        4,
+        5,
+    ]  # 3 replaced 2
     version = train_on_study(study, load_model("discs", study), Request(steps=1))
     card = load_model(version.folder).card
-    assert (version.outcome.rival, card.adapted, card.parent) == (4, False, start.digest)
+    assert (version.outcome.rival, card.adapted, card.parent) == (5, False, start.digest)
 
 
-def test_a_model_of_regions_adapts_too(study):
+def test_a_model_of_regions_adapts_too_and_keeps_to_its_species(study):
     discs.add_slide(study, 0, reviewed=False)
     with study.store("slide0") as store:
         store.journal.apply("Draw", after=[SlideObject(shapely.box(20, 20, 200, 170), "Medulla")])
-    adapted(study, load_model("cortex"))
-    assert load_model("cortex", study).card.adapted
+    versions.use_version(study, "cortex", adapted(study, load_model("cortex")).number)
+    with discs.labelled(0).open() as slide:
+        for species in ("human", "mouse"):
+            models, _ = plan_run(
+                slide, [load_model("cortex", study)], None, RunOptions(species), study
+            )
+            assert models[-1].card.adapted is (species == "human")

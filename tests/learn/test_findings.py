@@ -13,8 +13,8 @@ from napari_renal.learn.data.holdout import reviewed_for
 from napari_renal.learn.data.index import read_index
 from napari_renal.learn.data.index_findings import as_single_classes
 from napari_renal.learn.evaluate.evaluation import Prediction, score
+from napari_renal.learn.fields import suggest_fields, waiting_suggestions
 from napari_renal.learn.index_export import export_index
-from napari_renal.learn.ranking import rank_regions, waiting_suggestions
 from napari_renal.learn.request import Request
 from napari_renal.learn.retraining import train_on_study
 from napari_renal.learn.train.lesions import why_not_learned, with_lesions
@@ -153,7 +153,7 @@ def test_species_are_never_pooled(study, start, tmp_path):
     list(export_index(study, discs.CARD, tmp_path / "set", species="mouse"))
     assert pd.read_csv(tmp_path / "set/index.csv")["species"].tolist() == ["mouse"]
     assert not read_index(tmp_path / "set/index.csv", discs.CARD, species="human")
-    list(rank_regions(study, start, "Glomerulus", species="mouse"))
+    suggest_fields(study, start, "Glomerulus", species="mouse")
     assert {item.slide for item in waiting_suggestions(study, "Glomerulus")} == {"slide3"}
     with pytest.raises(DataError, match="Choose human or mouse"):
         reviewed_for(study, discs.CARD, "rat")

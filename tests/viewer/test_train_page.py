@@ -166,3 +166,30 @@ def test_adapting_redraws_the_view_and_keys_choose_between_versions(window, mode
         press(window, dialog, "Left" if choosing.sides[0].outline.is_empty else "Right")
     assert "Worse" in window.message and versions.number_in_use(study, "discs") == 1
     window.window.activateWindow()
+
+
+def test_scribbles_change_no_object_and_keys_adopt_what_they_taught(window, model, tmp_path):
+    study = Study(tmp_path / "study", create=True)
+    decoys = discs.add_slide(study, 0, decoys=0.5, reviewed=False)
+    with study.store("slide0") as store, study.open_slide(store) as slide:
+        list(run_models(slide, store, [model]))
+    page = open_page(window, study, model)
+    before, alt = window.objects("Glomerulus"), Qt.KeyboardModifier.AltModifier
+    rounds = [disc.geometry for disc in discs.draw(0, decoys=0.5)[1]]
+    window.keys("Q")
+    for shapes, held in ((rounds[:3], Qt.KeyboardModifier.NoModifier), (decoys[:4], alt)):
+        for x, y in (shape.centroid.coords[0] for shape in shapes):
+            window.drag([(x - 8, y - 8), (x + 8, y - 8), (x - 8, y + 8), (x + 8, y + 8)], held)
+    window.click((x, y), Qt.KeyboardModifier.ShiftModifier)
+    assert sorted(item.excluded for item in window.store.scribbles()) == [False] * 3 + [True] * 3
+    window.keys("Ctrl+Z")
+    assert len(window.store.scribbles()) == 7 and window.objects("Glomerulus") == before
+
+    window.press_button("Adapt now")
+    assert versions.number_in_use(study, "discs") == 0
+    choosing = (dialog := page.findChild(SideBySide)).choosing
+    while not choosing.is_over:
+        press(window, dialog, "Left" if choosing.sides[0].outline.is_empty else "Right")
+    assert versions.number_in_use(study, "discs") == 1
+    assert len(window.objects("Glomerulus")) <= len(before) - len(decoys) / 2
+    window.window.activateWindow()

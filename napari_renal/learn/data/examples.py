@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 UNLABELLED = 0
+_RIM_SHARE = 0.45
 
 
 @dataclass
@@ -74,6 +76,24 @@ def rims(instances: np.ndarray, width_px: int) -> np.ndarray:
     values, kernel = instances.astype(np.float32), disc(width_px)
     cores = (instances > 0) & (cv2.dilate(values, kernel) == cv2.erode(values, kernel))
     return (instances > 0) & ~cores & grown(cores, width_px + 1)
+
+
+def depths(instances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's distance from its instance's edge: in pixels, and as a share of the most."""
+    pixels, share = np.zeros((2, *instances.shape))
+    for label, box in enumerate(ndimage.find_objects(instances.astype(np.int32)), 1):
+        if box is not None:
+            place = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in box)
+            depth = ndimage.distance_transform_edt(instances[place] == label)
+            pixels[place] += depth
+            share[place] += depth / depth.max()
+    return pixels, share
+
+
+def deep_rims(instances: np.ndarray, most_px: float) -> np.ndarray:
+    """Rims that grow with their instance, so that thin ones keep a core."""
+    pixels, share = depths(instances)
+    return (instances > 0) & (share <= _RIM_SHARE) & (pixels <= most_px)
 
 
 def centres(mask: np.ndarray) -> np.ndarray:

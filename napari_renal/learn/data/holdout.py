@@ -24,8 +24,10 @@ TRAINING, VALIDATION = "train", "validation"
 MIN_OBJECTS = 3
 MIN_CORRECTIONS = 30  # with fewer, the part set aside would be too small to show anything
 _SHARE = 0.25
+_FOLDS = 3
 _GAP_PX = 32  # model pixels between the two parts of one slide
 _FAR = 1e9
+_EVERYWHERE = shapely.box(-_FAR, -_FAR, _FAR, _FAR)
 # One of these can span the image, so it is cut rather than left out.
 _SPRAWLING = [record.name for record in BUILT_IN if record.is_region]
 Role = Any  # TRAINING, VALIDATION, or for a slide that is cut in two, each of those with a box
@@ -107,10 +109,9 @@ def slide_roles(study: Study, model_name: str) -> dict[str, Role]:
 
 def not_for_training(role: Role) -> Geometry:
     """The part of a slide with that role that is never trained on."""
-    everywhere = shapely.box(-_FAR, -_FAR, _FAR, _FAR)
     if isinstance(role, dict):
-        return everywhere.difference(shapely.box(*role[TRAINING]))
-    return everywhere if role == VALIDATION else shapely.Polygon()
+        return _EVERYWHERE.difference(shapely.box(*role[TRAINING]))
+    return _EVERYWHERE if role == VALIDATION else shapely.Polygon()
 
 
 def divide(images: Sequence[LabelledImage], roles: Mapping[str, Role]) -> Split:
@@ -119,10 +120,26 @@ def divide(images: Sequence[LabelledImage], roles: Mapping[str, Role]) -> Split:
         role = roles.get(image.name, TRAINING)
         if isinstance(role, dict):
             for side, bounds in role.items():
-                sides[side].append(_within(image, shapely.box(*bounds)))
+                sides[side].append(confined(image, shapely.box(*bounds)))
         else:
             sides[role].append(image)
     return Split(sides[TRAINING], sides[VALIDATION])
+
+
+def folds(card: Card, images: Sequence[LabelledImage]) -> list[Split]:
+    """Each part of the reviewed ground set aside in its turn. Few slides are cut into bands."""
+    telling = [image for image in images if _judgeable(card, image)]
+    splits = []
+    for fold in range(_FOLDS if telling else 0):
+        if len(telling) >= _FOLDS:
+            aside = telling[fold::_FOLDS]
+            names = {image.name for image in aside}
+            splits.append(Split([image for image in images if image.name not in names], aside))
+            continue
+        bands = {image.name: _bands(card, image)[fold] for image in telling}
+        rest = [confined(i, _EVERYWHERE - bands[i.name]) if i.name in bands else i for i in images]
+        splits.append(Split(rest, [confined(image, bands[image.name]) for image in telling]))
+    return splits
 
 
 def relevant(card: Card, images: Sequence[LabelledImage]) -> list[LabelledImage]:
@@ -214,8 +231,8 @@ def _check(card: Card, images: Sequence[LabelledImage], use: str, remedy: str) -
         )
 
 
-def _cut(card: Card, image: LabelledImage) -> Role:
-    """Part one slide across its longer side, with about a third of the objects beyond the gap."""
+def _along(card: Card, image: LabelledImage) -> tuple[int, np.ndarray, float]:
+    """The axis in which the objects spread most, their places along it, and the gap in pixels."""
     outlines = [item.geometry for item in _judgeable(card, image)]
     with image.open() as slide:
         assert slide.pixel_size is not None
@@ -225,7 +242,22 @@ def _cut(card: Card, image: LabelledImage) -> Role:
     else:
         places = shapely.get_coordinates(shapely.centroid(outlines))
     axis = int(np.argmax(np.ptp(places, axis=0)))
-    along = np.sort(places[:, axis])
+    return axis, np.sort(places[:, axis]), gap
+
+
+def _bands(card: Card, image: LabelledImage) -> np.ndarray:
+    """One for each fold, with about as many objects in each."""
+    axis, along, _ = _along(card, image)
+    cuts = np.quantile(along, np.arange(1, _FOLDS) / _FOLDS, method="midpoint")
+    cuts += np.arange(len(cuts))  # so that no band is empty
+    bounds = np.tile([-_FAR, -_FAR, _FAR, _FAR], (_FOLDS, 1))
+    bounds[1:, axis], bounds[:-1, axis + 2] = cuts, cuts
+    return shapely.box(*bounds.T)
+
+
+def _cut(card: Card, image: LabelledImage) -> Role:
+    """Part one slide across its longer side, with about a third of the objects beyond the gap."""
+    axis, along, gap = _along(card, image)
     first = max(1, len(along) - max(MIN_OBJECTS, len(along) // 3))
     edge = float(along[first - 1 : first + 1].mean())
     near, far = [-_FAR, -_FAR, _FAR, _FAR], [-_FAR, -_FAR, _FAR, _FAR]
@@ -233,7 +265,7 @@ def _cut(card: Card, image: LabelledImage) -> Role:
     return {TRAINING: near, VALIDATION: far}
 
 
-def _within(image: LabelledImage, side: Geometry) -> LabelledImage:
+def confined(image: LabelledImage, side: Geometry) -> LabelledImage:
     """The labels on one side. An object that crosses its edge is left unlabelled."""
     objects, rejected = (
         [item for item in items if side.contains(item.geometry)]

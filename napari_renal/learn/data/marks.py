@@ -19,7 +19,7 @@ class Mark(NamedTuple):
 
 
 def marks_of(store: SlideStore, vouched: list[SlideObject]) -> list[Mark]:
-    """From points and lines of a class, strokes of interstitium, and the answers of an audit."""
+    """From scribbles, imported points and lines, strokes of interstitium and an audit."""
     vocabulary = store.vocabulary
     solid = [name for name, record in vocabulary.items() if record.ground in _SOLID]
     said = [(shapely.Point(xy), answer) for xy, answer in store.audits.answers("fibrosis").items()]
@@ -29,6 +29,11 @@ def marks_of(store: SlideStore, vouched: list[SlideObject]) -> list[Mark]:
         if not item.geometry.area or vocabulary.is_a(item.class_name, INTERSTITIUM)
     ]
     marks = []
+    for item in store.scribbles():
+        if not item.excluded:
+            said.append((item.geometry, vocabulary.kind(item.class_name) or ""))
+        elif item.class_name is not None:
+            marks.append(Mark(item.geometry, item.class_name, is_in=False))
     for place, name in said:
         if name == INTERSTITIUM:
             marks += [Mark(place, other, is_in=False) for other in solid]

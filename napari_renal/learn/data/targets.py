@@ -7,7 +7,7 @@ import shapely
 from shapely import Geometry
 
 from napari_renal.exchange.rasterising import rasterise as pixels_of
-from napari_renal.learn.data.examples import UNLABELLED, bits, grown, rims
+from napari_renal.learn.data.examples import UNLABELLED, bits, deep_rims, grown, rims
 from napari_renal.learn.data.labelled import LabelledImage
 from napari_renal.learn.data.marks import Mark
 from napari_renal.models.card import BORDER, Card
@@ -88,7 +88,8 @@ def permitted(card: Card, labels: dict[str, ClassLabels], grid: Grid, window: Wi
         allowed[known.marked(grid, window, is_in=True) & ~inside] &= own | edging
         allowed[(absent | edge) & ~inside] &= ~own
         if output.border_px:
-            rim |= rims(instances, output.border_px)
+            deep = output.deep_rim_px
+            rim |= deep_rims(instances, deep) if deep else rims(instances, output.border_px)
             may_be_rim |= ~absent & ~inside
     if any(output.border_px for output in card.outputs):
         border = np.uint32(bits(card.channels, BORDER))

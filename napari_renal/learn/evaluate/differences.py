@@ -1,6 +1,6 @@
 """Places where two models disagree, on tissue that nobody has reviewed, for a person to judge."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -11,14 +11,13 @@ from shapely import Geometry
 
 from napari_renal.errors import SlideError
 from napari_renal.learn.data.labelled import LabelledImage, analysed_plane, open_named
-from napari_renal.learn.evaluate.evaluation import predict, within
+from napari_renal.learn.evaluate.evaluation import Predict, within
 from napari_renal.learn.evaluate.gate import MAX_CHOICES
 from napari_renal.learn.evaluate.metrics import Matching
 from napari_renal.learn.evaluate.paired import BY_AREA, FOUND_IOU
-from napari_renal.learn.ranking import candidate_fields
+from napari_renal.learn.fields import candidate_fields
 from napari_renal.models import Card, Model
-from napari_renal.progress import Progress, Report
-from napari_renal.segment import RunOptions
+from napari_renal.progress import Progress
 from napari_renal.segment.lesion_labels import called
 from napari_renal.slides import Region
 from napari_renal.study import SlideObject, Study, polygonal
@@ -74,8 +73,8 @@ def differences(
 
 
 def find_differences(
-    study: Study, old: Model, new: Model, slides: Sequence[str], options: RunOptions, report: Report
-) -> list[Difference]:
+    study: Study, old: Model, new: Model, slides: Sequence[str], predict: Predict
+) -> Generator[Progress, None, list[Difference]]:
     """From fields that are drawn by lot, so that they favour neither model."""
     rng, found = np.random.default_rng(0), list[Difference]()
     classes = new.card.classes
@@ -85,7 +84,7 @@ def find_differences(
     for index in rng.permutation(len(fields))[:_MAX_FIELDS]:
         if len(found) >= MAX_CHOICES:
             break
-        report(Progress("Finding where old and new differ", len(found), MAX_CHOICES))
+        yield Progress("Finding where old and new differ", len(found), MAX_CHOICES)
         name, box = fields[index].slide, shapely.box(*fields[index].region.bounds)
         with study.store(name) as store:
             area, fingerprint = (
@@ -97,7 +96,7 @@ def find_differences(
         if area.is_empty:
             continue
         try:
-            before, after = (predict(m, image, options, study=study).objects for m in (old, new))
+            before, after = (predict(model, image).objects for model in (old, new))
         except SlideError:  # a slide whose file is away cannot be shown either
             continue
         here = list(differences(new.card, before, after, area))

@@ -3,7 +3,8 @@
 import tempfile
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
@@ -17,6 +18,7 @@ from napari_renal.learn.evaluate.metrics import Matching, Tally
 from napari_renal.models import Model, load_model
 from napari_renal.segment import RunOptions, run_models
 from napari_renal.segment.lesion_labels import called, is_judged, possible_labels
+from napari_renal.slides import Region
 from napari_renal.study import SlideObject, Study, polygonal
 
 T = TypeVar("T")
@@ -82,6 +84,36 @@ class Evaluation:
         return pd.DataFrame(rows, columns=columns)
 
 
+Predict = Callable[[Model, LabelledImage], Prediction]
+
+
+@contextmanager
+def predicting(options: RunOptions | None = None, study: Study | None = None) -> Iterator[Predict]:
+    """Analyses the labelled part of images in a scratch study. `study` gives prerequisites.
+
+    They run once for each image, whichever models follow.
+    """
+
+    def run(model: Model, image: LabelledImage) -> Prediction:
+        classes, own = model.card.classes, image.options(options)
+        parts = [image.complete[name] for name in classes if name in image.complete]
+        parts += [item.geometry.envelope for item in image.objects if item.class_name in classes]
+        models = [*(load_model(name, study) for name in model.card.requires), model]
+        with image.open() as slide, scratch.add(slide) as store:
+            objects, area = [], shapely.union_all(parts)
+            if parts:
+                for _ in run_models(slide, store, models, region=area, options=own, study=study):
+                    pass
+                found = store.objects(Region.from_bounds(*area.bounds), classes=classes)
+                shapely.prepare(area)
+                objects = [item for item in found if area.intersects(item.geometry)]
+            return Prediction(image, objects, store.require_pixel_size().area_um2)
+
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Study(folder, create=True)
+        yield run
+
+
 def predict(
     model: Model,
     image: LabelledImage,
@@ -89,23 +121,8 @@ def predict(
     *,
     study: Study | None = None,
 ) -> Prediction:
-    """Analyse the labelled part of the image in a scratch study. `study` gives prerequisites."""
-    classes, options = model.card.classes, image.options(options)
-    parts = [image.complete[name] for name in classes if name in image.complete]
-    parts += [item.geometry.envelope for item in image.objects if item.class_name in classes]
-    models = [*(load_model(name, study) for name in model.card.requires), model]
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        image.open() as slide,
-        Study(scratch, create=True).add(slide) as store,
-    ):
-        if parts:
-            area = shapely.union_all(parts)
-            for _ in run_models(slide, store, models, region=area, options=options, study=study):
-                pass
-        return Prediction(
-            image, store.objects(classes=classes), store.require_pixel_size().area_um2
-        )
+    with predicting(options, study) as run:
+        return run(model, image)
 
 
 def score(

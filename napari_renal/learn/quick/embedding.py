@@ -1,4 +1,4 @@
-"""Each object as a vector, from the shipped glomerulus classifier. The study keeps the vectors."""
+"""Each object as a vector, from the shipped classifier and nucleus model. The study keeps them."""
 
 import hashlib
 from collections.abc import Generator, Sequence
@@ -14,19 +14,25 @@ from shapely import Geometry
 
 from napari_renal.errors import RenalError, UnreadableRegionError
 from napari_renal.files import atomic_file
-from napari_renal.models import load_model
-from napari_renal.models.model import CLASSIFIER
+from napari_renal.models import Model, load_model
+from napari_renal.models.card import BORDER
+from napari_renal.models.model import CLASSIFIER, SEGMENTER
 from napari_renal.models.taps import Tapper, tapper
 from napari_renal.progress import Progress
 from napari_renal.segment.compiler import float_graph
+from napari_renal.segment.predictors import load_predictor
 from napari_renal.slides import Region, Slide
 from napari_renal.study import SlideStore, Study
+from napari_renal.study.findings import GLOBAL_SCLEROSIS, NO_LESION
 
-BLOCKS = (128, 256, 11)  # the network's last two stages, then size and stain
+BLOCKS = (128, 256, 11, 2, 3)  # the classifier's last two stages, size and stain, sclerosis, nuclei
 WIDTH = sum(BLOCKS)
-_METHOD = b"1"
+_METHOD = b"2"
 _SIDE_PX = 96
 _MARGIN = 0.1
+_NUCLEI_PX = 256  # a larger object is seen more coarsely
+_CONTEXT_PX = 16
+_EMPTY = 0.35  # of the way from the palest to the typical density
 _REPORT_EVERY = 25
 _CENTRES = (np.arange(_SIDE_PX) + 0.5) / _SIDE_PX
 
@@ -34,8 +40,8 @@ _CENTRES = (np.arange(_SIDE_PX) + 0.5) / _SIDE_PX
 @cache
 def encoder_digest() -> str:
     """Vectors, and the heads that read them, mean something only under the same digest."""
-    weights = (load_model("glomeruli").folder / CLASSIFIER).read_bytes()
-    return hashlib.sha256(_METHOD + weights).hexdigest()[:16]
+    paths = _shipped("glomeruli").folder / CLASSIFIER, _shipped("nuclei").folder / SEGMENTER
+    return hashlib.sha256(_METHOD + b"".join(path.read_bytes() for path in paths)).hexdigest()[:16]
 
 
 def embed(slide: Slide, outline: Geometry) -> np.ndarray:
@@ -46,17 +52,19 @@ def embed(slide: Slide, outline: Geometry) -> np.ndarray:
     region = Region(box.x - dx, box.y - dy, box.width + 2 * dx, box.height + 2 * dy)
     try:
         crop = slide.read(region, (_SIDE_PX, _SIDE_PX))
+        nuclei = _nuclei(slide, outline)
     except UnreadableRegionError:
         return np.full(WIDTH, np.nan)
     xs, ys = region.x + _CENTRES * region.width, region.y + _CENTRES * region.height
     inside = shapely.contains_xy(outline, xs, ys[:, None])
     inside[_SIDE_PX // 2, _SIDE_PX // 2] |= not inside.any()
-    pooled = []
-    for features in _network()(crop).maps[-2:]:
+    pooled, tapped = [], _network()(crop)
+    for features in tapped.maps[-2:]:
         share = cv2.resize(np.float32(inside), features.shape[1:], interpolation=cv2.INTER_AREA)
         pooled.append(np.tensordot(features, share / share.sum()))
     shape = _size(outline, slide.pixel_size.mean_um)
-    return np.concatenate([*pooled, shape, _stain(crop, inside)])
+    measured = shape, _stain(crop, inside), _sclerosis(tapped.probabilities), nuclei
+    return np.concatenate([*pooled, *measured])
 
 
 def embeddings(
@@ -87,8 +95,13 @@ def embeddings(
 
 
 @cache
+def _shipped(name: str) -> Model:
+    return load_model(name)
+
+
+@cache
 def _network() -> Tapper:
-    return tapper(float_graph(load_model("glomeruli"), CLASSIFIER))
+    return tapper(float_graph(_shipped("glomeruli"), CLASSIFIER))
 
 
 def _key(content: bytes) -> int:
@@ -104,6 +117,36 @@ def _size(outline: Geometry, mpp: float) -> list[float]:
     thickness = outline.area / outline.length
     fill = outline.area / outline.envelope.area
     return [np.log(outline.area * mpp**2), np.log(thickness * mpp), fill]
+
+
+def _sclerosis(probabilities: np.ndarray) -> list[float]:
+    """Many a lesion lies between open and sclerosed."""
+    lesions = _shipped("glomeruli").card.lesions
+    open_, sclerosed = (
+        probabilities[1 + lesions.index(name)] + 1e-4 for name in (NO_LESION, GLOBAL_SCLEROSIS)
+    )
+    return [np.log(sclerosed / open_), sclerosed / (sclerosed + open_)]
+
+
+def _nuclei(slide: Slide, outline: Geometry) -> np.ndarray:
+    """Their share of the object, and their share and number in what is not empty space."""
+    assert slide.pixel_size is not None
+    model, mpp = _shipped("nuclei"), slide.pixel_size.mean_um
+    corner, far = np.reshape(outline.bounds, (2, 2))
+    step = max(model.card.mpp / mpp, (far - corner).max() / _NUCLEI_PX)
+    size = np.ceil((far - corner) / step / _CONTEXT_PX + 2).astype(int) * _CONTEXT_PX
+    start = (corner + far - size * step) / 2
+    pixels = slide.read(Region(*start.tolist(), *(size * step).tolist()), tuple(size.tolist()))
+    xs, ys = (low + (np.arange(count) + 0.5) * step for low, count in zip(start, size, strict=True))
+    inside = shapely.contains_xy(outline, xs, ys[:, None])
+    said = load_predictor(model, SEGMENTER, "cpu")(pixels[None])[0]
+    cores, rims = (said[model.card.channels.index(name)] * inside for name in ("nucleus", BORDER))
+    density = cv2.GaussianBlur(-np.log((pixels + np.float32(1)) / 256).sum(axis=2), (0, 0), 1)
+    palest, typical = np.percentile(density[::2, ::2], [2, 60])
+    solid = max(np.count_nonzero(inside & (density > palest + _EMPTY * (typical - palest))), 1)
+    area, count = (cores + rims).sum(), cv2.connectedComponents(np.uint8(cores > 0.5))[0] - 1
+    per_100_um2 = 100 * count / (solid * (step * mpp) ** 2)
+    return np.sqrt([area / max(inside.sum(), 1), min(area / solid, 1), min(per_100_um2, 10)])
 
 
 def _stain(crop: np.ndarray, inside: np.ndarray) -> np.ndarray:

@@ -4,12 +4,13 @@ from collections.abc import Generator
 
 from napari_renal.errors import DataError
 from napari_renal.learn.data.holdout import reviewed_for
-from napari_renal.learn.quick.adapting import adapt_on_study
 from napari_renal.learn.quick.figures import enter_figures, head_in_figures, leave_figures
 from napari_renal.learn.quick.lesson import Lesson
 from napari_renal.learn.quick.pool import Pool
 from napari_renal.learn.quick.questions import Question
 from napari_renal.learn.quick.shelf import save_head, start_lesson
+from napari_renal.learn.quick.trial import adapt_on_study
+from napari_renal.learn.versions import Version
 from napari_renal.models import Model
 from napari_renal.progress import Progress
 from napari_renal.study import Study
@@ -17,8 +18,8 @@ from napari_renal.study import Study
 
 def learn_quickly(
     study: Study, model: Model, species: str | None = None
-) -> Generator[Progress, None, list[str]]:
-    """Save a head for each finding that people marked, adapt the outlines, and say what came of it.
+) -> Generator[Progress, None, tuple[list[str], Version | None]]:
+    """Save a head for each finding that people marked, say what came of it, and adapt the outlines.
 
     A finding is in the figures afterwards only if its record is good enough.
     """
@@ -34,16 +35,13 @@ def learn_quickly(
         for finding in marked:
             told.append((yield from _settle(study, start_lesson(pool, Question(name, finding)))))
     if any(image.outline_corrections for image in images):
-        version = yield from adapt_on_study(study, model, species)
-        told.append(f"Outlines, version {version.number}: {version.outcome.summary}")
-        if version.outcome.objection is None:
-            told.append("Run the model again to redraw the outlines that nobody has reviewed.")
-    elif len(told) == len(chosen.notes):
+        return told, (yield from adapt_on_study(study, model, species))
+    if len(told) == len(chosen.notes):
         raise DataError(
             f"Nothing is corrected for {', '.join(model.card.classes)} yet. Mend a few outlines, "
             "or mark a finding on a few objects."
         )
-    return told
+    return told, None
 
 
 def _settle(study: Study, lesson: Lesson) -> Generator[Progress, None, str]:

@@ -43,14 +43,6 @@ def fit_adapter(samples: Samples, channels: int, penalty: float) -> Adapter:
     return Adapter(terms.astype(np.float32))
 
 
-def share_right(samples: Samples, channels: int, adapter: Adapter | None) -> float:
-    """Of the labelled samples."""
-    features = samples.features.astype(np.float32).T
-    logits = features[-1 - channels : -1] + (adapter.weights @ features if adapter else 0)
-    is_right = samples.allowed >> logits.argmax(axis=0).astype(np.uint32) & 1
-    return float(np.average(is_right, weights=samples.weights * (samples.allowed != UNLABELLED)))
-
-
 def _permitted(allowed: np.ndarray, channels: int) -> np.ndarray:
     each = allowed >> np.arange(channels, dtype=np.uint32)[:, None] & 1
     return np.where(allowed == UNLABELLED, 1, each).astype(np.float32)

@@ -23,6 +23,7 @@ class Tool(StrEnum):
     FILL = "Fill"
     SPLIT = "Split"
     OUTLINE = "Outline"
+    SCRIBBLE = "Scribble"
     REGION = "Region"
     RULER = "Ruler"
 

@@ -43,7 +43,7 @@ class Style:
     vocabulary: Vocabulary
     hidden: frozenset[str | None] = frozenset()
     filled: bool = False
-    working_class: str | None = None  # its reviewed ground is shown
+    working_class: str | None = None  # its reviewed ground and its scribbles are shown
     object_colors: Mapping[str, str] | None = None
     blind_reader: str | None = None
     numbers: Mapping[str, int] = field(default_factory=dict)
@@ -115,8 +115,18 @@ class Picture:
         for name in sorted(present, key=lambda n: (-record(n).is_region, len(record(n).findings))):
             if (outlines := self._outlines(name, region)) and outlines.ids:
                 self._draw_class(sheet, name, outlines)
+        if style.working_class not in style.hidden:
+            self._draw_scribbles(sheet, region)
         if style.numbers:
             self._draw_numbers(sheet)
+
+    def _draw_scribbles(self, sheet: Sheet, region: Region) -> None:
+        name = self.style.working_class
+        for item in self.store.scribbles(region):
+            if item.class_name == name:
+                sheet.draw([item.geometry], CASING, width=6)
+                color = _EXCLUDED if item.excluded else self.style.color(name)
+                sheet.draw([item.geometry], color, width=4)
 
     def _outlines(self, name: str | None, region: Region) -> Outlines | None:
         if name in self.crowded:

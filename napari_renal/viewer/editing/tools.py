@@ -52,7 +52,7 @@ class Tools:
     @property
     def is_removing(self) -> bool:
         return self._options.tool in (Tool.ERASER, Tool.SPLIT) or (
-            self._press.alt and self._options.tool in (Tool.BRUSH, Tool.POLYGON)
+            self._press.alt and self._options.tool in (Tool.BRUSH, Tool.POLYGON, Tool.SCRIBBLE)
         )
 
     @property
@@ -61,6 +61,8 @@ class Tools:
         tool = self._options.tool
         if self._trail and tool in (Tool.BRUSH, Tool.ERASER):
             return self._stroke(self._trail)
+        if self._trail and tool == Tool.SCRIBBLE:
+            return shapes.path(self._trail)
         if self._is_drag(self._trail) and self._drags_a_box:
             return shapes.path([self._trail[0], self._trail[-1]]).envelope
         if tool in _BY_CORNERS and self.is_drawing:
@@ -167,6 +169,8 @@ class Tools:
             self._erase(self._stroke(trail))
         elif tool == Tool.BRUSH:
             self._brush(self._stroke(trail), self._brush_target(trail))
+        elif tool == Tool.SCRIBBLE:
+            self._scribble(shapes.path(trail))
         elif tool == Tool.RULER:
             self.ruler = (trail[0], trail[-1]) if dragged else None
         elif tool == Tool.FILL:
@@ -256,6 +260,14 @@ class Tools:
         unique = list({item.id: item for item in targets}.values())
         if not self._session.commit(editing.erase(self._store, area, unique)):
             self.said.emit(f"No {self._options.class_name} or selected object lies there.")
+
+    def _scribble(self, line: Geometry) -> None:
+        store, name, press = self._store, self._drawn_class, self._press
+        if press.shift:
+            edit = editing.wipe_scribbles(store, line.buffer(_CLICK_SLACK_PX * press.step_px), name)
+        else:
+            edit = editing.scribble(store, line, name, is_in=not press.alt)
+        self._session.commit(edit)
 
     def _fill(self, point: Point) -> None:
         nearby = self._store.objects(

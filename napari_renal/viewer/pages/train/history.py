@@ -1,6 +1,7 @@
 """The part of the Train page that compares versions and changes between them."""
 
 import html
+from collections.abc import Callable
 
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtGui import QPixmap
@@ -18,19 +19,22 @@ from napari_renal.viewer.widgets import combo, label, tooltip
 
 
 class History:
-    def __init__(self, page: Page, models: ModelChoice) -> None:
-        self._page, self._models = page, models
+    def __init__(self, page: Page, models: ModelChoice, redraw: Callable[[str], None]) -> None:
+        """`redraw` takes a model's name, once an adapted version of it has come or gone."""
+        self._page, self._models, self._redraw = page, models, redraw
         self._desk, self._messenger = page.desk, page.messenger
         self._versions: list[Version] = []
         self.choice = combo("This study's versions of the model, newest first")
         self.choice.currentIndexChanged.connect(page.refresh_soon)
         self.table = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
         self.table.setToolTip(
-            tooltip("Counted on reviewed tissue that neither version learnt from.")
+            tooltip("Counted on reviewed tissue that was kept from the new one for the test.")
         )
         self.verdict = label()
         self.compare = page.button(
-            "Choose side by side…", "A few keys decide between old and new", self._compare
+            "Choose side by side…",
+            "A few keys decide between old and new",
+            lambda: self.choose(self._selected),
         )
         self.pictures = page.button("Pictures", "See old against new", self._show_pictures)
         self.use = page.button("Use", "Use this version from now on", self._use)
@@ -68,7 +72,7 @@ class History:
             return
         version, outcome = self._selected, self._selected.outcome
         self.table.setText(_table(outcome))
-        self.table.setVisible(bool(outcome.rows) and not outcome.is_quick)
+        self.table.setVisible(bool(outcome.rows))
         step = _next_step(version, version.number == in_use)
         self.verdict.setText(" ".join([outcome.summary, *outcome.notes, step]))
         self.pictures.setEnabled((version.folder / PICTURES).exists())
@@ -79,9 +83,11 @@ class History:
         is_used = version.outcome.objection is None
         self._messenger.say(f"{version.outcome.summary} {_next_step(version, is_used)}")
         self._page.refresh_soon()
+        if is_used and version.outcome.is_quick:
+            self._redraw(version.folder.parent.name)
 
-    def _compare(self) -> None:
-        dialog = SideBySide(self._page, self._selected)
+    def choose(self, version: Version) -> None:
+        dialog = SideBySide(self._page, version)
         dialog.settled.connect(self.tell)
         dialog.start()
 
@@ -90,18 +96,23 @@ class History:
         return self._versions[self.choice.currentIndex()]
 
     def _use(self) -> None:
-        number = self._selected.number
-        versions.use_version(self._desk.study, self._models.require().name, number)
-        self._changed_to(number)
+        name, version = self._models.require().name, self._selected
+        versions.use_version(self._desk.study, name, version.number)
+        self._changed_to(name, version.number, redraw=version.outcome.is_quick)
 
     def _roll_back(self) -> None:
-        self._changed_to(versions.roll_back(self._desk.study, self._models.require().name))
+        study, name = self._desk.study, self._models.require().name
+        left = versions.number_in_use(study, name)
+        was_quick = any(v.number == left and v.outcome.is_quick for v in self._versions)
+        self._changed_to(name, versions.roll_back(study, name), redraw=was_quick)
 
-    def _changed_to(self, number: int) -> None:
+    def _changed_to(self, name: str, number: int, *, redraw: bool) -> None:
         self._messenger.say(
             f"The study now uses {version_name(number)}. Run it on the Segment page."
         )
         self._page.refresh_soon()
+        if redraw:
+            self._redraw(name)
 
     def _share(self) -> None:
         version = self._selected
@@ -137,7 +148,7 @@ def _next_step(version: Version, is_in_use: bool) -> str:
     if version.awaits_choice:
         return "Choose side by side to decide."
     if outcome.is_unsure:
-        return "Correct fields on another slide and train again, or press Use to take it untested."
+        return "Correct fields on another slide and try again, or press Use to take it untested."
     return "Check your corrections, add some on another slide, and try again." * bool(
         outcome.objection
     )

@@ -1,6 +1,6 @@
 """The part of the Train page that improves a model's outlines."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Iterator
 
 import shapely
 from qtpy.QtCore import Qt
@@ -9,14 +9,14 @@ from qtpy.QtWidgets import QLabel, QMenu, QSpinBox
 from napari_renal.errors import install_advice
 from napari_renal.learn.child import train_in_child
 from napari_renal.learn.index_export import INDEX, export_index
-from napari_renal.learn.quick.adapting import adapt_on_study
+from napari_renal.learn.quick.trial import adapt_on_study
 from napari_renal.learn.readiness import Readiness, readiness
 from napari_renal.learn.request import DEFAULT_MINUTES, Request
 from napari_renal.learn.retraining import has_unfinished
 from napari_renal.learn.train.growth import with_bare_classes
 from napari_renal.learn.train.lesions import MIN_EXAMPLES
 from napari_renal.learn.versions import Version
-from napari_renal.models import Model, available_models
+from napari_renal.models import available_models, load_model
 from napari_renal.models.devices import has_torch
 from napari_renal.progress import Progress
 from napari_renal.segment import RunOptions, run_models
@@ -47,7 +47,7 @@ class OutlinesPage(Page):
         self.column.addSpacing(4)
         self._add_training()
         self.column.addSpacing(4)
-        self.history = History(self, self.choice)
+        self.history = History(self, self.choice, self._redraw)
         self.column.addStretch()
         self.export = self.button(
             "Export reviewed regions…", "As images, masks and an index.csv", self._export
@@ -101,7 +101,7 @@ class OutlinesPage(Page):
             "Train", "Learn from reviewed regions and objects. Cancel loses nothing.", self._train
         )
         self.adapt = self.button(
-            "Adapt now", "Learn from all corrections in seconds, and redraw the view", self._adapt
+            "Adapt now", "Learn from all corrections and scribbles, and test it", self._adapt
         )
         self.stage = label()
         self.add(label("2  Let the model learn", bold=True))
@@ -115,24 +115,27 @@ class OutlinesPage(Page):
         self.add(self.stage)
 
     def _adapt(self) -> None:
-        desk, study, model = self.desk, self.desk.study, self.choice.require()
-        stage, z = desk.stage, desk.options.z
-        name = stage.session.name if stage else ""
-        view = shapely.box(*stage.view.region.bounds) if stage else None
+        study, model = self.desk.study, self.choice.require()
+        self._start(lambda: adapt_on_study(study, model), f"Adapting {model.name}")
 
-        def adapt() -> Generator[Progress, None, Version]:
-            version = yield from adapt_on_study(study, model)
-            if name and not version.outcome.objection:
-                with desk.models_turn, study.store(name) as store, study.open_slide(store) as slide:
-                    if slide.modality is model.card.modality:
-                        options = options_for(slide, store, study, RunOptions(z=z))
-                        adapted = [Model.from_folder(version.folder)]
-                        yield from run_models(
-                            slide, store, adapted, region=view, options=options, study=study
-                        )
-            return version
+    def _redraw(self, model_name: str) -> None:
+        """Run the version in use on the view."""
+        desk, study, z = self.desk, self.desk.study, self.desk.options.z
+        if (stage := desk.stage) is None:
+            return
+        name, view = stage.session.name, shapely.box(*stage.view.region.bounds)
 
-        self._start(adapt, f"Adapting {model.name}")
+        def run() -> Iterator[Progress]:
+            model = load_model(model_name, study)
+            with desk.models_turn, study.store(name) as store, study.open_slide(store) as slide:
+                is_in_view = view.intersection(shapely.box(*slide.region.bounds)).area
+                if slide.modality is model.card.modality and store.pixel_size and is_in_view:
+                    options = options_for(slide, store, study, RunOptions(z=z))
+                    yield from run_models(
+                        slide, store, [model], region=view, options=options, study=study
+                    )
+
+        self.tasks.run(run, description="Redrawing the view", on_result=lambda _: desk.refresh())
 
     def _list_classes(self) -> None:
         """Offer the user's own classes that no model finds yet."""
@@ -182,6 +185,8 @@ class OutlinesPage(Page):
     def _on_learnt(self, version: Version) -> None:
         self.desk.refresh()
         self.history.tell(version)
+        if version.outcome.is_quick and version.awaits_choice:
+            self.history.choose(version)
 
     def _on_finished(self) -> None:
         if self._task is not None and self._task.is_cancelled:

@@ -3,7 +3,7 @@
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QFileDialog, QListWidget
 
-from napari_renal.learn.ranking import Suggestion, by_slide, rank_regions, waiting_suggestions
+from napari_renal.learn.fields import Suggestion, by_slide, suggest_fields, waiting_suggestions
 from napari_renal.viewer.pages.page import Page
 from napari_renal.viewer.pages.train.choice import ModelChoice
 from napari_renal.viewer.widgets import combo, label, tooltip
@@ -16,14 +16,14 @@ class Suggestions:
         self._waiting: list[Suggestion] = []
         self.class_name = combo("The class to find regions for")
         self.class_name.currentIndexChanged.connect(page.refresh_soon)
-        self.rank = page.button(
-            "What next?", "Find the regions in the study that are most worth correcting", self._rank
+        self.draw = page.button(
+            "What next?", "Draw fields to correct by lot, from all the study's slides", self._draw
         )
         self.list = QListWidget()
         self.list.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setFixedHeight(3 * (page.fontMetrics().height() + 8))
-        self.list.setToolTip(tooltip("Best first. Click a region to see it."))
+        self.list.setToolTip(tooltip("Click a region to see it."))
         self.list.clicked.connect(lambda _: self._messenger.catching()(self._look)())
         self.review = page.button(
             "Review", "Step through the suggested regions of the selected slide", self._review
@@ -32,7 +32,7 @@ class Suggestions:
             "To QuPath…", "Write a QuPath project that holds these regions", self._to_qupath
         )
         page.add(label("1  Correct where the model is wrong", bold=True))
-        page.add(self.class_name, self.rank)
+        page.add(self.class_name, self.draw)
         page.add(self.list)
         page.add(self.review, self.qupath)
 
@@ -50,7 +50,7 @@ class Suggestions:
             self.list.clear()
             self.list.addItems([f"{item.slide}: field {n}" for n, item in enumerate(waiting, 1)])
             self.list.setCurrentRow(0)
-        self.rank.setEnabled(model is not None)
+        self.draw.setEnabled(model is not None)
         for widget in (self.list, self.review, self.qupath):
             widget.setVisible(bool(waiting))
 
@@ -58,12 +58,12 @@ class Suggestions:
     def _selected(self) -> Suggestion:
         return self._waiting[max(self.list.currentRow(), 0)]
 
-    def _rank(self) -> None:
+    def _draw(self) -> None:
         study, model = self._desk.study, self._models.require()
         name = self.class_name.currentText()
         task = self._page.tasks.run(
-            lambda: rank_regions(study, model, name),
-            description="Ranking regions",
+            lambda: suggest_fields(study, model, name),
+            description="Drawing fields",
             on_result=lambda _: self._messenger.say("Press Review to step through the regions."),
         )
         task.finished.connect(self._page.refresh_soon)

@@ -1,0 +1,57 @@
+import json
+
+import pytest
+import shapely
+from typer.testing import CliRunner
+
+from napari_renal.cli.main import app
+from napari_renal.errors import DataError, ModelError
+from napari_renal.learn.data.holdout import split_study
+from napari_renal.learn.data.labelled import reviewed_slides
+from napari_renal.learn.fields import candidate_fields, suggest_fields, waiting_suggestions
+from napari_renal.study import editing
+from tests.learn import discs
+
+GLOMERULUS = "Glomerulus"
+
+
+def test_each_slide_gives_a_field_which_waits_until_it_is_reviewed(study, start):
+    discs.add_slide(study, 0, reviewed=False, columns=60, rows=2)
+    discs.add_slide(study, 1, reviewed=False)
+    assert len(candidate_fields(study, start, GLOMERULUS, ["slide0"])) > 3
+    first, second = suggest_fields(study, start, GLOMERULUS, count=2)
+    assert {first.slide, second.slide} == {"slide0", "slide1"}
+    with study.store(first.slide) as store:
+        editing.mark_reviewed(store, shapely.box(*first.region.bounds), GLOMERULUS)
+    assert [field.slide for field in waiting_suggestions(study, GLOMERULUS)] == [second.slide]
+
+
+def test_validation_slides_are_not_suggested(study, start):
+    for seed in range(2):
+        discs.add_slide(study, seed)
+    split = split_study(study, start.card, reviewed_slides(study))
+    with pytest.raises(DataError, match="No tissue is left"):
+        suggest_fields(study, start, GLOMERULUS)
+    for store in study.stores():
+        editing.unmark_reviewed(store, shapely.box(0, 0, 99, 99), GLOMERULUS)
+    assert [f.slide for f in candidate_fields(study, start, GLOMERULUS)] == [split.training[0].name]
+
+
+def test_a_slide_whose_file_is_away_is_passed_over(study, start):
+    for seed in range(2):
+        discs.add_slide(study, seed, reviewed=False)
+    (study.folder.parent / "slide0.tif").unlink()
+    suggest_fields(study, start, GLOMERULUS)
+    assert [item.slide for item in waiting_suggestions(study, GLOMERULUS)] == ["slide1"]
+    with pytest.raises(ModelError, match="does not find Tubule"):
+        suggest_fields(study, start, "Tubule")
+
+
+def test_the_command_writes_the_regions_to_qupath(study, start, tmp_path):
+    discs.add_slide(study, 0)
+    discs.add_slide(study, 1, reviewed=False)
+    arguments = [start.folder, "--study", study.folder, "--count", 1, "--qupath", tmp_path / "qp"]
+    result = CliRunner().invoke(app, ["what-next", *map(str, arguments)], catch_exceptions=False)
+    assert result.stdout.splitlines()[1] == "slide1\t0,0,240,192"
+    project = json.loads((tmp_path / "qp/project.qpproj").read_text())
+    assert [image["imageName"] for image in project["images"]] == ["slide1"]
