@@ -24,7 +24,7 @@ from napari_renal.measure.figures import FORMULAS, Figure, formula_name
 from napari_renal.measure.scores.sheets import study_sheets
 from napari_renal.measure.slide import measure_slide
 from napari_renal.study import SlideStore, Study
-from napari_renal.study.inventory import peek
+from napari_renal.study.biopsies import biopsy_of
 
 FOLDER = ".figures"
 
@@ -54,18 +54,16 @@ def kept_measurements(study: Study, store: SlideStore) -> Kept:
 
 
 def _inputs(study: Study, store: SlideStore) -> tuple[list[object], list[Path]]:
-    """With the stores that they come from: a glomerulus may be linked across a patient's slides."""
+    """With the stores that they come from: a glomerulus may be linked across a biopsy's slides."""
     states, files = [_state(store)], [store.path]
-    if patient := store.record.patient:
-        for name in study.slide_names:
-            own = peek(study.folder, name).get("patient") or ""
-            if name != store.name and own.casefold() == patient.casefold():
-                with suppress(RenalError), study.store(name) as other:
-                    states.append(_state(other))
-                    files.append(other.path)
+    biopsy = biopsy_of(study, store.name)
+    for name in (name for name in biopsy.slides if name != store.name):
+        with suppress(RenalError), study.store(name) as other:
+            states.append(_state(other))
+            files.append(other.path)
     settings = [study.species, study.setting(SETTING), cortex_method(study)]
     sheets = [sheet.model_dump_json() for sheet in study_sheets(study).values()]
-    return [_program(), states, settings, sheets, dict(study.vocabulary)], files
+    return [_program(), biopsy, states, settings, sheets, dict(study.vocabulary)], files
 
 
 def _state(store: SlideStore) -> object:
