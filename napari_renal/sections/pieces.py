@@ -80,9 +80,9 @@ class Piece:
         return shapely.contains_xy(self.shape, points.real, points.imag)
 
     def rim(self, count: int) -> np.ndarray:
-        steps = np.arange(count) / count
-        points = shapely.line_interpolate_point(self.shape.exterior, steps, normalized=True)
-        return as_points(shapely.get_coordinates(points))
+        ring = as_points(shapely.get_coordinates(self.shape.exterior))
+        along = np.append(0, np.abs(np.diff(ring)).cumsum())
+        return np.interp(np.arange(count) / count * along[-1], along, ring)
 
     def photograph(self, slide: Slide, pixel_size: PixelSize) -> np.ndarray:
         """Grey, and turned to lie along the picture, which spares a slanting core its glass."""

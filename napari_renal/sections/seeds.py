@@ -105,7 +105,8 @@ def outline_seeds(first: Piece, second: Piece) -> Iterator[Seed]:
         turns = np.exp(1j * (axis + np.linspace(0, 2 * np.pi, 2 if is_long else 12, False)))
         centre = np.conj(first.centre) if mirrored else first.centre
         starts = [Rigid(turn, second.centre - turn * centre, mirrored) for turn in turns]
-        misfits = np.abs(turns[:, None, None] * own[:, None] - theirs).min(axis=2).mean(axis=1)
+        turned = turns[:, None] * own
+        misfits = np.abs(turned - theirs[_nearest(turned, theirs)]).mean(axis=1)
         fits += [(misfit, start) for misfit, start in zip(misfits, starts, strict=True)]
     for misfit, start in sorted(fits, key=lambda fit: fit[0])[:4]:
         if misfit < 0.2 * first.shape.area**0.5 and (seed := laid_on(first, second, start, 0)):
@@ -117,13 +118,12 @@ def laid_on(first: Piece, second: Piece, start: Rigid, cost: float) -> Seed | No
     if not _comparable(first, second):
         return None
     ours, theirs = first.rim(128), second.rim(512)
-    tree, moved = KDTree(as_xy(theirs)), start(ours)
+    moved = start(ours)
     along = ours - ours.mean()
     affine = np.column_stack([np.ones(len(ours)), along.real, along.imag])
     for step in range(12):
         # Each outline pulls at the other, or the smaller would settle inside the larger.
-        forth = tree.query(as_xy(moved))[1]
-        back = KDTree(as_xy(moved)).query(as_xy(theirs[::4]))[1]
+        forth, back = _nearest(moved, theirs), _nearest(theirs[::4], moved)
         rows, goals = np.append(np.arange(len(ours)), back), np.append(theirs[forth], theirs[::4])
         if step < 4:
             moved = Rigid.fit(ours[rows], goals, start.mirrored)(ours)
@@ -131,6 +131,8 @@ def laid_on(first: Piece, second: Piece, start: Rigid, cost: float) -> Seed | No
             moved = affine @ np.linalg.lstsq(affine[rows], goals, rcond=None)[0]
     rigid = Rigid.fit(ours, moved, start.mirrored)
     strain = np.abs(rigid(ours) - moved).mean() / np.abs(along).mean()
+    if strain > _MOST_STRAIN:
+        return None
     outline = shapely.LinearRing(as_xy(moved))
     misfit = np.mean(
         [
@@ -138,11 +140,17 @@ def laid_on(first: Piece, second: Piece, start: Rigid, cost: float) -> Seed | No
             shapely.distance(shapely.points(as_xy(theirs[::4])), outline),
         ]
     )
-    if misfit > 0.4 * first.shape.area / first.shape.length or strain > _MOST_STRAIN:
+    if misfit > 0.4 * first.shape.area / first.shape.length:
         return None
     # Of two real pieces that are merely of one size, 19 in 20 miss by over 0.5 % of the outline.
     cost += float(np.clip(250 * misfit / first.shape.length - 1, 0, 1))
     return Seed(rigid, ours[::16], moved[::16], 20 + 1.5 * float(misfit), cost)
+
+
+def _nearest(points: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Indices in `among`. For a few hundred, one product of matrices is quicker than a tree."""
+    ours = np.stack([points.real, points.imag, np.ones(points.shape)], axis=-1)
+    return (ours @ np.array([-2 * among.real, -2 * among.imag, abs(among) ** 2])).argmin(axis=-1)
 
 
 def _comparable(first: Piece, second: Piece) -> bool:
