@@ -53,7 +53,7 @@ BASE = Card(
     ),
 )
 CARD = BASE.changed(
-    tile_px=384,
+    tile_px=512,
     network=Network(architecture="light-unet", depth=3, blocks=1, decoder_channels=(64,)),
 )
 BACKGROUND, CORE, RIM = (bits(CARD.channels, name) for name in CARD.channels)

@@ -1,5 +1,7 @@
 """The `analyze` command."""
 
+import gc
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -71,6 +73,7 @@ def analyze(
 
     Finished work is skipped and interrupted work resumes. Corrections are never changed.
     """
+    _tune_process()
     from napari_renal.cli.batch_progress import BatchProgress
     from napari_renal.segment.batch import analysis as batch
     from napari_renal.segment.batch.folders import find_slides
@@ -99,6 +102,13 @@ def analyze(
         _summarise(error.results, study)
         raise
     _summarise(results, study)
+
+
+def _tune_process() -> None:
+    # Tiles keep every core busy, so these libraries' own threads would only spin beside them.
+    for variable in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ.setdefault(variable, "1")
+    gc.set_threshold(50_000)  # more than a block's objects, which go without the collector's help
 
 
 def _models(text: str | None) -> list[str]:

@@ -39,7 +39,7 @@ class EightBitWriter(GraphWriter):
 
     def stem(self, kernel: np.ndarray, bias: np.ndarray) -> str:
         """On 2 x 2 pixels folded into channels, since three are too few for the fast kernels."""
-        pairs = self.node("Reshape", PIXELS, np.array([0, 0, -1, 6], np.int64))
+        pairs = self.reshape(PIXELS, 0, 0, -1, 6)
         rows = (self._slice(pairs, axis=1, start=start, step=2) for start in (0, 1))
         folded = self.node("Transpose", self.node("Concat", *rows, axis=3), perm=(0, 3, 1, 2))
         self._grids[folded] = np.float32(1 / 64), np.uint8(128)
@@ -68,7 +68,23 @@ class EightBitWriter(GraphWriter):
         return self._on(self._grids[image], super().halve(image))
 
     def double(self, image: str) -> str:
-        return self._on(self._grids[image], super().double(image))
+        """By copying pixels and rows whole, since Resize goes byte by byte."""
+        pixels = self.node("Transpose", image, perm=(0, 2, 3, 1))
+        channels = self.node("Shape", pixels, start=3)
+        rows = self.reshape(self.node("Concat", pixels, pixels, axis=3), 0, 0, -1, rest=channels)
+        row_shape = self.node("Shape", rows, start=2)
+        both = self.reshape(self.node("Concat", rows, rows, axis=2), 0, -1, rest=row_shape)
+        return self._on(self._grids[image], self.node("Transpose", both, perm=(0, 3, 1, 2)))
+
+    def spread(self, image: str, classes: int, block_px: int) -> str:
+        """One axis at a time, which is several times quicker than DepthToSpace."""
+        cells = self.reshape(
+            self.node("Transpose", image, perm=(0, 2, 3, 1)), 0, 0, 0, -1, block_px
+        )
+        rows = self.reshape(self.node("Transpose", cells, perm=(0, 1, 3, 2, 4)), 0, 0, classes, -1)
+        planes = self.node("Transpose", rows, perm=(0, 2, 1, 3))
+        size = self.node("Shape", PIXELS, start=1, end=3)
+        return self._on(self._grids[image], self.reshape(planes, 0, 0, rest=size))
 
     def as_floats(self, image: str) -> str:
         return self.node("DequantizeLinear", *self._input(image))

@@ -76,15 +76,30 @@ class GraphWriter:
         nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return self.node("Resize", image, "", np.array([1, 1, 2, 2], np.float32), **nearest)
 
+    def spread(self, image: str, classes: int, block_px: int) -> str:
+        """Each class's channels become a block of pixels."""
+        return self.node("DepthToSpace", image, blocksize=block_px, mode="CRD")
+
     def as_floats(self, image: str) -> str:
         return image
 
     def softmax(self, logits: str, channels: int) -> str:
         """Spelt out, since ONNX Runtime's own takes as long over an image as the network does."""
-        planes = [f"{logits}.{channel}" for channel in range(channels)]
-        self._nodes.append(helper.make_node("Split", [logits], planes, axis=1))
-        odds = self.node("Exp", self.node("Sub", logits, self.node("Max", *planes)))
-        return self.node("Div", odds, self.node("ReduceSum", odds, np.array([1], np.int64)))
+
+        def planes(image: str) -> list[str]:
+            names = [f"{image}.{channel}" for channel in range(channels)]
+            self._nodes.append(helper.make_node("Split", [image], names, axis=1))
+            return names
+
+        odds = self.node("Exp", self.node("Sub", logits, self.node("Max", *planes(logits))))
+        return self.node("Div", odds, self.node("Sum", *planes(odds)))
+
+    def reshape(self, name: str, *sizes: int, rest: str | None = None) -> str:
+        """A size of 0 stays as it is. `rest` names a tensor with further sizes."""
+        first = np.array(sizes, np.int64)
+        return self.node(
+            "Reshape", name, self.node("Concat", first, rest, axis=0) if rest else first
+        )
 
     def node(self, operation: str, *inputs: str | np.ndarray | np.generic, **settings: Any) -> str:
         """Arrays among the inputs become constants."""

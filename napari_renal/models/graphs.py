@@ -111,10 +111,10 @@ class _Layers:
         name, width = "head" if is_light else "segmentation_head.0", classes * block_px**2
         kernel = self._weights.take(f"{name}.weight", width, image.channels, 3, 3)
         bias = self._weights.take(f"{name}.bias", width)
-        logits = writer.as_floats(writer.conv(image.name, kernel, bias, relu=False))
+        logits = writer.conv(image.name, kernel, bias, relu=False)
         if is_light:
-            logits = writer.node("DepthToSpace", logits, blocksize=block_px, mode="CRD")
-        return writer.softmax(logits, classes)
+            logits = writer.spread(logits, classes, block_px)
+        return writer.softmax(writer.as_floats(logits), classes)
 
     def _resnet(self, name: str, depth: int) -> list[_Image]:
         """Its features at a half of the image's size, a quarter, and so on."""

@@ -3,6 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import shapely
@@ -21,7 +23,9 @@ _BLOCK = 8  # patches along each side of what is read at once
 _BLOCKS_PER_SAVE = 16
 
 
-def check_patches(slide: Slide, store: SlideStore, area: Geometry) -> Iterator[Progress]:
+def check_patches(
+    slide: Slide, store: SlideStore, area: Geometry, *, threads: int = 1
+) -> Iterator[Progress]:
     """Check the tissue in `area` that has not been checked. Stop iterating to cancel."""
     if slide.modality is not Modality.BRIGHTFIELD:
         return
@@ -38,7 +42,9 @@ def check_patches(slide: Slide, store: SlideStore, area: Geometry) -> Iterator[P
         if start:
             yield Progress(STAGE, start, len(pending))
         some = pending[start : start + _BLOCKS_PER_SAVE]
-        if scored := [patch for block in some for patch in _scored(slide, block)]:
+        with ThreadPoolExecutor(threads) as pool:
+            scored = [patch for own in pool.map(partial(_scored, slide), some) for patch in own]
+        if scored:
             store.checks.save(method(), scored)
 
 

@@ -20,6 +20,7 @@ from napari_renal.study.classes import ARTERY, GLOMERULUS, TISSUE
 from napari_renal.study.numbering import glomerulus_numbers
 from napari_renal.study.outlines import union
 
+MATCHED_CLASSES = frozenset({TISSUE, GLOMERULUS, ARTERY})
 _MARK_RADIUS_UM = 75.0  # of a glomerulus that is only marked with a dot
 _EDGE_UM = 100.0  # a glomerulus may lie this far outside the outline of its piece
 _AROUND_UM = (

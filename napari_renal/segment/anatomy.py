@@ -11,19 +11,18 @@ from napari_renal.segment.instances import Instance
 from napari_renal.study import polygonal
 
 
-def without_holes(geometry: Geometry) -> Geometry:
-    parts = shapely.get_parts(geometry)
-    return shapely.union_all([shapely.Polygon(part.exterior) for part in parts if part.area > 0])
-
-
 def keep_inside(instances: Sequence[Instance], holders: Sequence[Geometry]) -> list[Instance]:
     """Trim instances to the holders. One that lies across two holders becomes two."""
     if not instances or not holders:
         return []
     pairs = shapely.STRtree(holders).query([i.geometry for i in instances], predicate="intersects")
+    shapely.prepare(holders)
     kept = []
     for index, holder in sorted(pairs.T.tolist()):
         instance = instances[index]
+        if holders[holder].contains_properly(instance.geometry):
+            kept.append(instance)
+            continue
         part = polygonal(instance.geometry.intersection(holders[holder]))
         if part.area > min(instance.geometry.area, holders[holder].area) / 3:
             kept.append(replace(instance, geometry=part))

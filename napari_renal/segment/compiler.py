@@ -20,7 +20,7 @@ from napari_renal.models.model import SEGMENTER
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-_GRAPH_VERSION = 7
+_GRAPH_VERSION = 8
 
 
 def graph_path(model: Model, weights: str) -> Path:

@@ -1,15 +1,15 @@
 """One model at work on one slide: blocks of tiles in, predictions out."""
 
 import hashlib
-import uuid
 from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 
 import shapely
 from shapely import Geometry
 
 from napari_renal.models import Model
 from napari_renal.models.card import Output
-from napari_renal.segment.anatomy import keep_inside, keep_on_tissue, keep_outside, without_holes
+from napari_renal.segment.anatomy import keep_inside, keep_on_tissue, keep_outside
 from napari_renal.segment.classify import classify
 from napari_renal.segment.grid import Window
 from napari_renal.segment.ground import find_ground, trimmed
@@ -19,6 +19,7 @@ from napari_renal.segment.pieces import Pieces
 from napari_renal.segment.probabilities import Probabilities
 from napari_renal.slides import Region
 from napari_renal.study import Origin, Review, SlideObject, SlideStore
+from napari_renal.study.shapes import without_holes
 
 _ID_CELL_PX = 512
 
@@ -32,6 +33,7 @@ class Detector:
         self._grid = probabilities.grid
         self._store = store
         self._tissue = tissue
+        self._without_holes = lru_cache(64)(without_holes)  # each tissue piece, for every block
         self._grounds: dict[tuple[Output, Window], list[Instance]] = {}
 
     def detect(self, area: Geometry) -> list[SlideObject]:
@@ -62,13 +64,14 @@ class Detector:
 
     def _predictions(self, output: Output, instances: Sequence[Instance]) -> list[SlideObject]:
         ids = self._ids(output, [instance.geometry for instance in instances])
+        name, origin, review = self._model.name, Origin.MODEL, Review.UNREVIEWED
         return [
             SlideObject(
                 instance.geometry,
                 output.class_name,
-                origin=Origin.MODEL,
-                review=Review.UNREVIEWED,
-                model=self._model.name,
+                origin=origin,
+                review=review,
+                model=name,
                 confidence=instance.confidence,
                 id=object_id,
             )
@@ -83,10 +86,10 @@ class Detector:
         """
         prefix = f"{self._grid.slide.fingerprint}/{self._model.name}/{output.class_name}".encode()
         cells = shapely.bounds(outlines).reshape(-1, 4)[:, :2] // (self._grid.scale * _ID_CELL_PX)
-        for cell, blob in zip(cells, shapely.to_wkb(outlines), strict=True):
-            place = hashlib.sha256(prefix + cell.tobytes()).digest()[:3]
-            own = hashlib.sha256(prefix + blob).digest()[:13]
-            yield str(uuid.UUID(bytes=place + own, version=5))
+        digest = cache(lambda *cell: hashlib.sha256(prefix + repr(cell).encode()).hexdigest()[:6])
+        for cell, blob in zip(cells.tolist(), shapely.to_wkb(outlines), strict=True):
+            own = hashlib.sha256(prefix + blob).hexdigest()
+            yield f"{digest(*cell)}{own[:2]}-{own[2:6]}-5{own[6:9]}-8{own[9:12]}-{own[12:24]}"
 
     def _with_holders(self, area: Geometry) -> Region:
         """An area within a stored object may see only its hole, so take in the whole object."""
@@ -109,26 +112,32 @@ class Detector:
         if output.inside:
             holders = self._outlines(output.inside, instances)
             if output.fill_holes:  # a wide lumen is a hole in the tissue, but part of its artery
-                holders = [without_holes(holder) for holder in holders]
+                holders = list(map(self._without_holes, holders))
             instances = keep_inside(instances, holders)
         for class_name in output.outside:
             instances = keep_outside(instances, self._outlines(class_name, instances))
         return instances
 
     def _ground(self, output: Output, tile: Window) -> list[Instance]:
-        if (stretch := find_ground(self._probabilities, output, tile)) is None:
+        if not self._probabilities.passes(tile):
             return []
-        holders = self._outlines(output.inside, [stretch]) if output.inside else None
+        place = self._grid.region(tile)
+        holders = self._outlines_in(output.inside, place) if output.inside else None
+        if (stretch := find_ground(self._probabilities, output, tile, holders)) is None:
+            return []
         others = [o for name in output.outside for o in self._outlines(name, [stretch])]
         min_px2 = output.min_area_um2 / self._store.require_pixel_size().area_um2
         return trimmed(stretch, holders, others, min_px2)
 
     def _outlines(self, class_name: str, near: Sequence[Instance]) -> list[Geometry]:
-        """That class round the instances: this model's own, or else the study's."""
         if not near:
             return []
+        bounds = shapely.total_bounds([instance.geometry for instance in near]).tolist()
+        return self._outlines_in(class_name, Region.from_bounds(*bounds))
+
+    def _outlines_in(self, class_name: str, region: Region) -> list[Geometry]:
+        """This model's own of that class, or else the study's."""
         card = self._probabilities.card
-        region = Region.from_bounds(*shapely.total_bounds([i.geometry for i in near]).tolist())
         if class_name in card.classes:
             window = self._grid.window(region)
             return [i.geometry for i in self._instances(card.output(class_name), window)]

@@ -36,7 +36,8 @@ class Window(NamedTuple):
         )
 
     def clipped(self, other: Window) -> Window:
-        return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+        (left, top, right, bottom), (x, y, x_end, y_end) = self, other
+        return Window(max(left, x), max(top, y), min(right, x_end), min(bottom, y_end))
 
     def within(self, outer: Window) -> tuple[slice, slice]:
         """The rows and columns of this window in an array that covers `outer`."""

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import shapely
-from scipy import ndimage
 from shapely import Geometry
 
 from napari_renal.models.card import Output
 from napari_renal.segment.grid import Window
 from napari_renal.segment.probabilities import Probabilities
-from napari_renal.segment.tracing import Placed, trace
+from napari_renal.segment.strips import Strips
+from napari_renal.segment.tracing import Placed, trace, trace_strips
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _NECK_RATIO = 0.75  # two lobes part where the neck is narrower than this share of the lesser one
@@ -38,36 +38,56 @@ def find_instances(probabilities: Probabilities, output: Output, core: Window) -
     level = int(255 * (output.core_threshold if output.border_px else output.threshold))
     if (near := probabilities.occupied(core.padded(reach + 1), plane, level)) is None:
         return []
-    window, probability, labels, boxes = _seeds(probabilities, output, near, plane, level)
-    if reach and boxes:
-        labels = _grow(labels, probability > int(255 * output.threshold), reach)
+    window, probability, labels, strips, wanted = _seeds(probabilities, output, near, plane, level)
+    if not wanted.any():
+        return []
+    if reach:
+        _grow(labels, probability > int(255 * output.threshold), reach)
+        strips = Strips.of(labels, strips.count)
     min_px = output.min_area_um2 / grid.mpp**2
-    masks, confidences, islands = [], [], set[int]()
-    # From the top, so that a ring comes before the islands in its hole.
-    for label, (x, y, width, height) in sorted(boxes.items(), key=lambda item: item[1][1]):
-        left, top = max(x - reach, 0), max(y - reach, 0)
-        box = np.s_[top : y + height + reach, left : x + width + reach]
-        mask = labels[box] == label
-        if mask.size < min_px or label in islands:
+    left, top, right, bottom = boxes = strips.boxes()
+    wanted &= (right - left) * (bottom - top) >= min_px
+    at_edge = (boxes.T + window[:2] * 2 == grid.whole).any(axis=1)
+    may_have_holes = output.fill_holes & (strips.totals() > bottom - top)
+    # The few that need a look of their own go from the top, so that a ring comes before the
+    # islands in its hole. The rest are traced together.
+    unusual = np.flatnonzero(wanted & (output.split | at_edge | may_have_holes))
+    masks, confidences = [], []
+    for index in unusual[np.argsort(top[unusual], kind="stable")].tolist():
+        if not wanted[index]:
             continue
+        x, y, x_end, y_end = boxes[:, index].tolist()
+        box = np.s_[y:y_end, x:x_end]
+        mask = labels[box] == index + 1
         if output.fill_holes and (filled := _filled(mask)) is not mask:
-            islands.update(labels[box][filled > mask].tolist())
+            islands = labels[box][filled > mask]
+            wanted[islands[islands > 0] - 1] = False
             mask = filled
+        elif not (output.split or at_edge[index]):
+            continue
+        wanted[index] = False
         for part in _split(mask, min_px) if output.split else [mask]:
             confidence = cv2.mean(probability[box], part.view(np.uint8))[0] / 255
             if np.count_nonzero(part) >= min_px and confidence >= output.min_confidence:
-                masks.append(_past_edges(part, window.left + left, window.top + top, grid.whole))
-                confidences.append(round(confidence, 3))
-    outlines = grid.to_slide(trace(masks))
-    solid = np.flatnonzero(shapely.area(outlines) > 0).tolist()
-    return [Instance(outlines[index], confidences[index]) for index in solid]
+                masks.append(_past_edges(part, window.left + x, window.top + y, grid.whole))
+                confidences.append(confidence)
+    strips = strips.only(wanted)
+    areas = strips.totals(strips.length)
+    means = strips.sums(probability) / areas / 255
+    kept = (areas >= min_px) & (means >= output.min_confidence)
+    plain = trace_strips(strips.only(kept).moved(window.left, window.top))
+    outlines = grid.to_slide(np.append(plain, trace(masks)))
+    solid = shapely.area(outlines) > 0
+    rounded = np.append(means[kept], confidences).round(3)
+    return list(map(Instance, outlines[solid], rounded[solid].tolist()))
 
 
 class _Seeds(NamedTuple):
-    window: Window
+    window: Window  # its outermost pixels are empty
     probability: np.ndarray  # of the class, its rim included
     labels: np.ndarray
-    boxes: dict[int, list[int]]  # x, y, width and height of each label that was asked for
+    strips: Strips
+    wanted: np.ndarray  # for each of them, whether it was asked for
 
 
 def _seeds(
@@ -84,38 +104,25 @@ def _seeds(
         seeds = (probability > level).view(np.uint8)
         if output.border_px > 1:  # a speck within a wide rim would take a bite from its neighbour
             seeds = cv2.morphologyEx(seeds, cv2.MORPH_OPEN, _CROSS)
-        labels, boxes = _components(seeds, near.clipped(window).within(window))
-        boxes = {label: box for label, box in boxes.items() if max(box[2:]) <= output.max_size_px}
-        wider = window
-        if boxes:
-            corners, sizes = np.hsplit(np.array(list(boxes.values())), 2)
-            corners += window[:2]
-            needed = Window(*corners.min(axis=0), *(corners + sizes).max(axis=0))
+        framed = window.padded(1)
+        count, labels = cv2.connectedComponents(_framed(seeds), connectivity=4)
+        strips = Strips.of(labels, count - 1)
+        boxes = strips.boxes().T + framed[:2] * 2
+        _, _, y, x, length = strips.moved(framed.left, framed.top)
+        meets = (y >= near.top) & (y < near.bottom) & (x < near.right) & (x + length > near.left)
+        is_small = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) <= output.max_size_px
+        wanted, wider = (strips.totals(meets) > 0) & is_small, window
+        if wanted.any():
+            needed = Window(*boxes[wanted, :2].min(axis=0), *boxes[wanted, 2:].max(axis=0))
             wider = _widened(window, needed.padded(margin), step).clipped(whole)
         if wider == window:
             extent = cv2.add(probability, border[0]) if border else probability
-            return _Seeds(window, extent, labels, boxes)
+            return _Seeds(framed, _framed(extent), labels, strips, wanted)
         window = wider
 
 
-def _components(
-    mask: np.ndarray, asked: tuple[slice, slice]
-) -> tuple[np.ndarray, dict[int, list[int]]]:
-    """The labelled pieces, and the boxes of those that have a pixel in the `asked` part."""
-    labels = np.zeros(mask.shape, np.int32)
-    if not mask[asked].any():
-        return labels, {}
-    left, top, width, height = cv2.boundingRect(mask)  # most classes fill little of a window
-    used = np.s_[top : top + height, left : left + width]
-    count, labels[used] = cv2.connectedComponents(mask[used], connectivity=4)
-    met = np.zeros(count, bool)
-    met[labels[asked][mask[asked].view(bool)]] = True
-    places = enumerate(ndimage.find_objects(labels[used], count - 1), 1)
-    return labels, {
-        label: [left + x.start, top + y.start, x.stop - x.start, y.stop - y.start]
-        for label, (y, x) in places
-        if met[label]
-    }
+def _framed(image: np.ndarray) -> np.ndarray:
+    return cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_CONSTANT)
 
 
 def _widened(window: Window, needed: Window, tile_step: int) -> Window:
@@ -131,19 +138,18 @@ def _widened(window: Window, needed: Window, tile_step: int) -> Window:
     return Window(*map(int, near), *map(int, far))
 
 
-def _grow(labels: np.ndarray, extent: np.ndarray, steps: int) -> np.ndarray:
+def _grow(labels: np.ndarray, extent: np.ndarray, steps: int) -> None:
     """Grow seeds over their rims. A tie goes to the seed above, then to the left."""
-    grown = np.pad(labels, 1)
-    flat, row = grown.ravel(), grown.shape[1]
-    free = np.flatnonzero(np.pad(extent & (labels == 0), 1))
+    flat, row = labels.ravel(), labels.shape[1]
+    free = np.flatnonzero(extent & (labels == 0))
     for _ in range(steps):
-        nearest = flat[free + 1]
+        nearest = flat.take(free + 1)
         for offset in (row, -1, -row):
-            other = flat[free + offset]
-            nearest = np.where(other > 0, other, nearest)
+            other = flat.take(free + offset)
+            nearest *= other == 0
+            nearest += other
         flat[free] = nearest
-        free = free[nearest == 0]
-    return grown[1:-1, 1:-1]
+        free = free.compress(nearest == 0)
 
 
 def _filled(mask: np.ndarray) -> np.ndarray:

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 
 from napari_renal.errors import ModelError
+from napari_renal.models.runtime import core_count
 from napari_renal.study.slide_fields import SPECIES
+
+_MAX_THREADS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,3 +21,7 @@ class RunOptions:
     def __post_init__(self) -> None:
         if self.species not in SPECIES:
             raise ModelError(f"There is no species {self.species!r}. Choose human or mouse.")
+
+    @property
+    def thread_count(self) -> int:
+        return self.threads or min(core_count(), _MAX_THREADS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -17,14 +18,12 @@ from napari_renal.models import Model
 from napari_renal.models.card import BORDER
 from napari_renal.models.devices import choose_device
 from napari_renal.models.model import SEGMENTER
-from napari_renal.models.runtime import core_count
 from napari_renal.segment.grid import Grid, Window
 from napari_renal.segment.options import RunOptions
 from napari_renal.segment.predictors import load_predictor
 from napari_renal.slides import Region, Slide
 
 _CACHE_BYTES = 96 << 20
-_MAX_THREADS = 8
 _GPU_BATCH = 16
 Tiles = dict[Window, tuple[Window, np.ndarray]]  # for each tile, the part of it that was worked out
 
@@ -32,7 +31,7 @@ Tiles = dict[Window, tuple[Window, np.ndarray]]  # for each tile, the part of it
 class Probabilities:
     """Bytes from 0 to 255: one plane for each output of the card, then one for the border.
 
-    What lies over a margin away from `gate` may be zero. Use it from one thread, and close it.
+    What lies outside `gate` may be zero. Use it from one thread, and close it.
     """
 
     def __init__(
@@ -42,15 +41,16 @@ class Probabilities:
         self.grid = Grid(slide, self.card.mpp, options)
         self.step = self.card.tile_px - 2 * self.card.margin_px
         self._unreadable: set[Window] = set()
-        self._gate = gate
+        self._passing: dict[Window, bool] = {}
+        self._gate, self._gate_edge = gate, shapely.boundary(gate)
         self._flips = list(itertools.product((1, -1), repeat=2)) if options.tta else [(1, 1)]
         self._predict = load_predictor(model, SEGMENTER, options.device)
         self._batch = 1 if choose_device(options.device) == "cpu" else _GPU_BATCH
         groups = [*(output.channels for output in self.card.outputs), (BORDER,)]
         self._groups = [[i for i, c in enumerate(self.card.channels) if c in g] for g in groups]
-        tiles_kept = max(64, _CACHE_BYTES // (len(groups) * self.step**2))
-        self._tiles: LRUCache[Window, Future[Tiles]] = LRUCache(tiles_kept)
-        self._pool = ThreadPoolExecutor(options.threads or min(core_count(), _MAX_THREADS))
+        self.tiles_kept = max(64, _CACHE_BYTES // (len(groups) * self.step**2))
+        self._tiles: LRUCache[Window, Future[Tiles]] = LRUCache(self.tiles_kept)
+        self._pool = ThreadPoolExecutor(options.thread_count)
         shapely.prepare(gate)
 
     def __enter__(self) -> Probabilities:
@@ -62,7 +62,7 @@ class Probabilities:
     def request(self, window: Window) -> dict[Window, Future[Tiles]]:
         """Start on the window's tiles in the background."""
         cells = window.clipped(self.grid.whole).cells(self.step)
-        wanted = [tile for tile in cells if tile in self._tiles or self.passes(tile)]
+        wanted = [tile for tile in cells if self.passes(tile)]
         futures = {tile: self._tiles[tile] for tile in wanted if tile in self._tiles}
         missing = [tile for tile in wanted if tile not in futures]
         for start in range(0, len(missing), self._batch):
@@ -100,7 +100,11 @@ class Probabilities:
         return Window(*np.min(boxes, axis=0)[:2].tolist(), *np.max(boxes, axis=0)[2:].tolist())
 
     def passes(self, window: Window) -> bool:
-        return self._gate is None or self._gate.intersects(self.grid.box(window))
+        if window not in self._passing:
+            self._passing[window] = self._gate is None or self._gate.intersects(
+                self.grid.box(window)
+            )
+        return self._passing[window]
 
     def unreadable(self, area: Geometry) -> Geometry | None:
         """The part of `area` whose tiles were corrupt, among those read so far."""
@@ -117,10 +121,19 @@ class Probabilities:
         full = tile.padded(margin)
         if self._gate is None or self._batch > 1:  # a batch has one shape
             return full
-        near = self._gate.intersection(self.grid.box(tile.padded(1)))
-        needed = self.grid.window(Region.from_bounds(*near.bounds)).padded(max(margin, stride))
+        needed = self._gated(tile.padded(1)).padded(max(margin, stride))
+        if margin > stride:  # glass tells little, so less of it will do than of tissue
+            needed = needed.clipped(self._gated(full).padded(stride))
         spare = np.subtract(needed.clipped(full), full) * (1, 1, -1, -1) // stride * stride
         return Window(*(full + spare * (1, 1, -1, -1)).tolist())
+
+    def _gated(self, window: Window) -> Window:
+        """The bounds of the gate within it, which lie on the gate's edge or in a corner."""
+        bounds = self.grid.region(window).bounds
+        corners = np.take(bounds, [(0, 1), (0, 3), (2, 1), (2, 3)])
+        edge = shapely.get_coordinates(shapely.clip_by_rect(self._gate_edge, *bounds))
+        points = np.vstack([edge, corners[shapely.intersects_xy(self._gate, corners)]])
+        return self.grid.window(Region.from_bounds(*points.min(axis=0), *points.max(axis=0)))
 
     def _compute(self, windows: dict[Window, Window]) -> Tiles:
         """`windows` gives what the network is to see of each tile."""
@@ -138,14 +151,13 @@ class Probabilities:
         batch = np.stack(list(images.values()))
         parts = [tile.clipped(windows[tile]) for tile in images]
         core = parts[0].within(windows[next(iter(images))])
-        planes = np.zeros((len(batch), len(self._groups), *parts[0].shape), np.float32)
-        for y, x in self._flips:
-            channels = self._predict(batch[:, ::y, ::x])[..., ::y, ::x][..., *core]
-            for plane, group in enumerate(self._groups):
-                for channel in group:
-                    planes[:, plane] += channels[:, channel]
-        planes *= 255 / len(self._flips)
-        values = np.rint(planes, out=planes).astype(np.uint8)
+        views = (self._predict(batch[:, ::y, ::x])[..., ::y, ::x] for y, x in self._flips)
+        values = np.zeros((len(batch), len(self._groups), *parts[0].shape), np.uint8)
+        for planes, channels in zip(values, reduce(np.add, views)[..., *core], strict=True):
+            for plane, group in zip(planes, self._groups, strict=True):
+                if group:
+                    total = reduce(np.add, (channels[channel] for channel in group))
+                    cv2.convertScaleAbs(total, plane, alpha=255 / len(self._flips))
         return dict(zip(images, zip(parts, values, strict=True), strict=True))
 
 

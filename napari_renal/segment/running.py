@@ -1,7 +1,9 @@
 """Running models on a slide, saving as they go."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import shapely
 from shapely import Geometry
@@ -10,7 +12,6 @@ from napari_renal.models import Model
 from napari_renal.models.devices import choose_device
 from napari_renal.progress import Progress
 from napari_renal.quality import check_patches
-from napari_renal.segment.anatomy import without_holes
 from napari_renal.segment.detection import Detector
 from napari_renal.segment.grid import Window
 from napari_renal.segment.options import RunOptions
@@ -23,9 +24,11 @@ from napari_renal.segment.slide_options import options_for, remember
 from napari_renal.slides import Region, Slide
 from napari_renal.study import Run, SlideStore, Study, polygonal
 from napari_renal.study.classes import TISSUE
+from napari_renal.study.shapes import without_holes
 
 _TILES_PER_BLOCK = 3
-_BLOCKS_PER_STRIP = 6  # going down narrow strips keeps a block's neighbours in the cache
+_BLOCKS_AHEAD = 5
+_LEAST_BLOCKS_PER_STRIP = 6
 _TISSUE_MARGIN_UM = 15
 _PREREQUISITE_MARGIN_UM = 100
 
@@ -56,7 +59,8 @@ def run_models(
     needed = {name for model in ordered for name in model.card.requires}
     with store.runs.exclusive():
         remember(slide, store, options)
-        checks = check_patches(slide, store, area)  # lazy: it runs where it is first reached
+        # Lazy: they run where they are first reached.
+        checks = check_patches(slide, store, area, threads=options.thread_count)
         for model in ordered:
             own = area
             if model.card.whole_slide or area.equals(whole):
@@ -93,9 +97,9 @@ def _run(
         pending = [block for block in blocks if keys[block] not in saved]
         done = len(blocks) - len(pending)
         yield Progress(model.name, done, max(len(blocks), 1))
+        coming = (Region.from_bounds(*blocks[block].bounds) for block in pending)
         for index, block in enumerate(pending):
-            for coming in pending[index : index + 3]:
-                bounds = Region.from_bounds(*blocks[coming].bounds)
+            for bounds in islice(coming, 1 if index else _BLOCKS_AHEAD):
                 probabilities.request(probabilities.grid.window(bounds).padded(1))
             area = blocks[block]
             found = detector.detect(area)
@@ -113,11 +117,18 @@ def _tissue(store: SlideStore) -> Geometry:
 
 
 def _blocks(probabilities: Probabilities, region: Geometry) -> dict[Window, Geometry]:
-    """The blocks with tissue, in working order, and the part of `region` in each."""
+    """The blocks with tissue, in working order, and the part of `region` in each.
+
+    They go row by row, so that a block finds its neighbours' tiles in the cache. Tissue that is
+    too wide for that goes in strips, and the tiles between two strips are worked out twice.
+    """
     grid, side = probabilities.grid, probabilities.step * _TILES_PER_BLOCK
     cells = grid.window(Region.from_bounds(*region.bounds)).cells(side)
-    ordered = sorted(cells, key=lambda c: (c.left // (side * _BLOCKS_PER_STRIP), c.top, c.left))
-    parts = {c: grid.box(c).intersection(region) for c in ordered if probabilities.passes(c)}
+    blocks = [cell for cell in cells if probabilities.passes(cell)]
+    per_strip = max(probabilities.tiles_kept // (2 * _TILES_PER_BLOCK**2), _LEAST_BLOCKS_PER_STRIP)
+    if max(Counter(block.top for block in blocks).values(), default=0) > per_strip:
+        blocks.sort(key=lambda block: block.left // (side * per_strip))
+    parts = {block: grid.box(block).intersection(region) for block in blocks}
     return {cell: polygonal(part) for cell, part in parts.items() if part.area > 0}
 
 

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import astuple
 from functools import lru_cache
+from itertools import chain, islice
 from sqlite3 import Connection
 from typing import Any
 
@@ -23,9 +24,11 @@ COLUMNS = (
 PLACEHOLDERS = ", ".join("?" * len(COLUMNS.split(",")))
 # Wider than any slide, so that the R*Tree sorts by class and size before it sorts by place.
 _TIER = 2.0**20
+_ROWS_PER_STATEMENT = 64, 8, 1
 _ORIGINS = {member.value: member for member in Origin}
 _REVIEWS = {member.value: member for member in Review}
 _ROLES = {member.value: member for member in Role}
+_TEXT = {member: member.value for kind in (Origin, Review, Role) for member in kind}
 
 Classes = Collection[str | None]
 
@@ -35,12 +38,12 @@ def encode(objects: Sequence[SlideObject]) -> list[tuple[Any, ...]]:
     blobs = shapely.to_wkb([item.geometry for item in objects])
     return [
         (
-            *(blob, o.class_name, o.lesion, o.origin.value, o.review.value, o.model),
-            *(o.confidence, o.lesion_confidence, o.name, o.excluded, o.role.value, o.id),
-            *(encode_findings(o.findings), o.comment),
+            blob, o.class_name, o.lesion if o.findings else None, _TEXT[o.origin], _TEXT[o.review],
+            o.model, o.confidence, o.lesion_confidence if o.findings else None, o.name,
+            int(o.excluded), _TEXT[o.role], o.id, encode_findings(o.findings), o.comment,
         )
         for blob, o in zip(blobs, objects, strict=True)
-    ]
+    ]  # fmt: skip
 
 
 def decode(rows: Sequence[Sequence[Any]]) -> list[SlideObject]:
@@ -72,18 +75,26 @@ def insert(sql: Connection, objects: Sequence[SlideObject]) -> None:
     (last,) = sql.execute(
         "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'objects'"
     ).fetchone()
-    sql.executemany(
-        f"INSERT INTO objects (number, {COLUMNS}) VALUES (?, {PLACEHOLDERS})",
-        ((number, *row) for number, row in enumerate(encode(objects), last + 1)),
-    )
+    _append(sql, f"objects (number, {COLUMNS})", encode(objects), last + 1)
     x0, y0, x1, y1 = shapely.bounds([item.geometry for item in objects]).T
     size = np.floor(np.log2(np.maximum(np.maximum(x1 - x0, y1 - y0), 1))) * _TIER
     kind = np.array([_class_tier(item.class_name) for item in objects])
     extents = np.column_stack([x0, x1, y0, y1, size, size + 1024, kind, kind + 1024]).tolist()
-    sql.executemany(
-        "INSERT INTO extents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        ((number, *extent) for number, extent in enumerate(extents, last + 1)),
-    )
+    _append(sql, "extents", extents, last + 1)
+
+
+def _append(sql: Connection, table: str, rows: Sequence[Sequence[Any]], number: int) -> None:
+    """Many rows to a statement: other threads can work during one, but must take turns between."""
+    columns = [tuple(range(number, number + len(rows))), *zip(*rows, strict=True)]
+    is_empty = [column.count(None) == len(rows) for column in columns]
+    marks = f"({', '.join('NULL' if empty else '?' for empty in is_empty)})"  # None binds slowly
+    given = [column for column, empty in zip(columns, is_empty, strict=True) if not empty]
+    values, left = chain.from_iterable(zip(*given, strict=True)), len(rows)
+    for size in _ROWS_PER_STATEMENT:
+        statement = f"INSERT INTO {table} VALUES {', '.join([marks] * size)}"
+        for _ in range(left // size):
+            sql.execute(statement, list(islice(values, size * len(given))))
+        left %= size
 
 
 def delete(sql: Connection, ids: Iterable[str]) -> None:
@@ -139,5 +150,6 @@ def select(
     return found
 
 
+@lru_cache(maxsize=256)
 def _class_tier(class_name: str | None) -> float:
     return zlib.crc32((class_name or "").encode()) % 251 * _TIER

@@ -37,8 +37,8 @@ def half_in(shape: Geometry, area: Geometry) -> bool:
 
 
 def without_holes(shape: Geometry) -> Geometry:
-    shells = shapely.get_exterior_ring(shapely.get_parts(polygonal(shape)))
-    return shapely.union_all([shapely.Polygon(shell) for shell in shells])
+    shells = shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(polygonal(shape))))
+    return shells[0] if len(shells) == 1 else shapely.union_all(shells)
 
 
 def join(shapes: Sequence[Geometry]) -> Geometry:

@@ -7,8 +7,8 @@ import shapely
 from napari_renal import Study, available_models, load_model
 from napari_renal.models import SHIPPED
 from napari_renal.samples import NEPHRIN_MPP, SyntheticKidney, synthetic_nephrin
-from napari_renal.segment.anatomy import without_holes
 from napari_renal.slides import ArraySlide
+from napari_renal.study.shapes import without_holes
 from tests.segment import toys
 
 

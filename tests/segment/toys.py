@@ -15,6 +15,7 @@ from napari_renal.models import Card, Model
 from napari_renal.models.card import Network, Output
 from napari_renal.models.model import CARD, CLASSIFIER, SEGMENTER, write_card
 from napari_renal.segment import RunOptions, run_models
+from napari_renal.segment.compiler import compile_model, graph_path
 from napari_renal.study import Study
 
 GLASS, PINK = (245, 245, 245), (230, 170, 200)
@@ -61,12 +62,12 @@ def toy(palette, *, label_logits=None, lopsided=False, **fields):
     key = hashlib.sha256(repr((card, palette, label_logits, lopsided)).encode()).hexdigest()[:12]
     folder = cache_folder() / "toys" / key
     if not (folder / CARD).exists():
-        from napari_renal.segment.compiler import compile_model
-
         _write_weights(folder, card, list(palette.values()), label_logits, lopsided)
-        compile_model(Model(folder, card))
         write_card(folder, card)
-    return Model.from_folder(folder)
+    model = Model.from_folder(folder)
+    if not graph_path(model, SEGMENTER).exists():
+        compile_model(model)  # here, which spares each toy a process of its own
+    return model
 
 
 def _write_weights(folder, card, colours, label_logits, lopsided):

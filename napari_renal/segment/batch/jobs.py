@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,10 +17,11 @@ from napari_renal.models.devices import choose_device
 from napari_renal.progress import Progress
 from napari_renal.quality import Fault, quality_doubts
 from napari_renal.sections import link_biopsy
+from napari_renal.sections.contents import MATCHED_CLASSES
 from napari_renal.sections.counting import individuals
 from napari_renal.segment.catching_up import catch_up
 from napari_renal.segment.options import RunOptions
-from napari_renal.segment.planning import default_models, plan_run
+from napari_renal.segment.planning import default_models, plan_run, with_prerequisites
 from napari_renal.segment.predictors import compile_models
 from napari_renal.segment.running import run_models
 from napari_renal.segment.slide_options import options_for
@@ -129,10 +131,12 @@ def analyze_slide(job: Job, path: Path, report: Report) -> SlideResult:
         models, revision_before = job.models_for(slide, study), store.revision
         while True:
             try:
-                for step in run_models(
+                steps = run_models(
                     slide, store, models, region=job.area, options=options, study=study
-                ):
-                    report(path, step)
+                )
+                with closing(_matching_meanwhile(steps, study, store, models)) as steps:
+                    for step in steps:
+                        report(path, step)
                 for step in catch_up(slide, store, study, device=job.options.device):
                     report(path, step)
                 break
@@ -148,6 +152,23 @@ def analyze_slide(job: Job, path: Path, report: Report) -> SlideResult:
         counts = {name: n for name, n in _counts(store).items() if n or not is_blank}
         told = tuple(doubt.told for doubt in doubts)
         return SlideResult(path, store.name, counts, notes=tuple(notes), doubts=told)
+
+
+def _matching_meanwhile(
+    steps: Iterator[Progress], study: Study, store: SlideStore, models: Sequence[Model]
+) -> Generator[Progress, None, None]:
+    """Match the sections while the last model runs, if it finds nothing that they go by.
+
+    They are asked for again afterwards, which is then quick, and raises any error.
+    """
+    last = with_prerequisites(models, study)[-1]
+    is_due = MATCHED_CLASSES.isdisjoint(last.card.classes)
+    with ThreadPoolExecutor(1) as pool:
+        for step in steps:
+            if is_due and step.stage == last.name and step.changed:
+                pool.submit(link_biopsy, study, store)
+                is_due = False
+            yield step
 
 
 def _counts(store: SlideStore) -> dict[str, int]:

@@ -186,9 +186,10 @@ class _HalvedJpeg(HalvedRaster):
                 data = _read(page, page.dataoffsets[index], page.databytecounts[index])
                 if data.startswith(b"\xff\xd8"):
                     stream = np.frombuffer(self._header + data[2:], np.uint8)
-                    bgr = cv2.imdecode(stream, cv2.IMREAD_REDUCED_COLOR_2)
-                    if bgr is not None and bgr.shape[:2] == (len(rows), len(columns)):
-                        return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+                    halved = cv2.IMREAD_REDUCED_COLOR_2 & ~cv2.IMREAD_COLOR_BGR
+                    rgb = cv2.imdecode(stream, halved | cv2.IMREAD_COLOR_RGB)
+                    if rgb is not None and rgb.shape == (len(rows), len(columns), 3):
+                        return rgb
         return super().decode_tile(plane, row, column)
 
 
