@@ -1,9 +1,18 @@
 """How long and how hard to train, and the papers' own choices as presets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from napari_renal.models.card import BORDER, Network
+
+
+def is_half_enough(right_at: Callable[[float], float]) -> bool:
+    """Half of what few labels teach overfits less, but mends no error of which a network is sure.
+
+    `right_at` gives how much of the taught ground is right with that share of the change.
+    """
+    none, half, whole = map(right_at, (0, 0.5, 1))
+    return half - none > (whole - none) / 4
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from scipy import optimize
 
 from napari_renal.learn.data.examples import UNLABELLED
 from napari_renal.learn.quick.samples import Samples
+from napari_renal.learn.settings import is_half_enough
 from napari_renal.models.adapter import Adapter
 
 _ITERATIONS = 40
@@ -38,7 +39,14 @@ def fit_adapter(samples: Samples, channels: int, penalty: float) -> Adapter:
     start = np.zeros(channels * features.shape[1])
     options = {"maxiter": _ITERATIONS}
     found = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", options=options)
-    terms = found.x.reshape(channels, -1) / spread
+    terms = found.x.reshape(channels, -1)
+    change = np.float32(terms) @ features.T
+
+    def right_at(share: float) -> float:
+        said = (before + share * change).argmax(axis=0)
+        return float(permitted[said, np.arange(len(said))] @ weights)
+
+    terms *= (0.5 if is_half_enough(right_at) else 1) / spread
     terms[:, -1] -= terms @ mean
     return Adapter(terms.astype(np.float32))
 

@@ -15,11 +15,12 @@ from napari_renal.learn.data.examples import Crop, Example, Source
 from napari_renal.learn.data.holdout import MIN_OBJECTS, Split
 from napari_renal.learn.data.labelled import LabelledImage
 from napari_renal.learn.evaluate import comparison, gate
-from napari_renal.learn.evaluate.evaluation import Evaluation, predict, score
+from napari_renal.learn.evaluate.evaluation import Evaluation, predicting, score
 from napari_renal.learn.evaluate.gate import Ruling, Standing
 from napari_renal.learn.request import Request
 from napari_renal.learn.settings import PRESETS, Schedule
 from napari_renal.learn.train import growth
+from napari_renal.learn.train.blending import blend
 from napari_renal.learn.train.lesions import why_not_learned
 from napari_renal.learn.train.training import train_classifier, train_segmenter
 from napari_renal.learn.versions import PICTURES, PLAN, Outcome
@@ -42,6 +43,7 @@ _CHECK_SEEDS = range(1000, 1004)
 _CLASSIFIER_SHARE = 0.25  # of the budget
 _MINED_PIXELS = 8_000_000
 _TUNING_RATE = 3e-4
+_BLENDED_RATE = 1e-3
 _GROWING_RATE = 6e-4
 _SCRATCH_RATE = 1e-3
 
@@ -126,7 +128,10 @@ class Tuning:
 
     def _train_segmenter(self, card: Card, sources: Sequence[Source], share: float) -> None:
         preset = PRESETS[self.request.preset] if self.request.preset else None
-        schedule = self._schedule(share, grows=card.channels != self.start.card.channels)
+        grows = card.channels != self.start.card.channels
+        schedule = self._schedule(share, grows=grows)
+        if is_blended := not (grows or preset):
+            schedule = replace(schedule, learning_rate=self.request.learning_rate or _BLENDED_RATE)
         if preset:
             rate = self.request.learning_rate or _SCRATCH_RATE
             schedule = replace(schedule, learning_rate=rate, head_rate=1, keep_statistics=False)
@@ -138,6 +143,9 @@ class Tuning:
             device=self.request.device,
             report=lambda step: self.report(replace(step, stage="Learning outlines")),
         )
+        if is_blended:
+            corrections = sum(image.outline_corrections for image in self.split.training)
+            blend(self.start, self.folder, sources[0], corrections, schedule.patch_px)
 
     def _schedule(self, share: float, *, grows: bool, batch_size: int = 8) -> Schedule:
         return Schedule(
@@ -207,10 +215,10 @@ class Tuning:
         for needed in with_prerequisites([self.rival], self.study):
             self._compile(needed)
         self._compile(model)
-        pairs = [
-            [predict(side, image, options, study=self.study) for side in (self.rival, model)]
-            for image in self._each(stage, images)
-        ]
+        pairs = []
+        for image in self._each(stage, images):
+            with predicting(options, self.study) as predict:
+                pairs.append([predict(side, image) for side in (self.rival, model)])
         return score(model, [old for old, _ in pairs]), score(model, [new for _, new in pairs])
 
     def _describe(self, card: Card, rows: Sequence[comparison.Row], lesions: set[str]) -> None:
