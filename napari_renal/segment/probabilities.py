@@ -31,7 +31,7 @@ Tiles = dict[Window, tuple[Window, np.ndarray]]  # for each tile, the part of it
 class Probabilities:
     """Bytes from 0 to 255: one plane for each output of the card, then one for the border.
 
-    What lies outside `gate` may be zero. Use it from one thread, and close it.
+    What lies over a margin away from `gate` may be zero. Use it from one thread, and close it.
     """
 
     def __init__(
@@ -121,19 +121,15 @@ class Probabilities:
         full = tile.padded(margin)
         if self._gate is None or self._batch > 1:  # a batch has one shape
             return full
-        needed = self._gated(tile.padded(1)).padded(max(margin, stride))
-        if margin > stride:  # glass tells little, so less of it will do than of tissue
-            needed = needed.clipped(self._gated(full).padded(stride))
-        spare = np.subtract(needed.clipped(full), full) * (1, 1, -1, -1) // stride * stride
-        return Window(*(full + spare * (1, 1, -1, -1)).tolist())
-
-    def _gated(self, window: Window) -> Window:
-        """The bounds of the gate within it, which lie on the gate's edge or in a corner."""
-        bounds = self.grid.region(window).bounds
+        # The gate reaches furthest on its own edge or in a corner. That is quicker than cutting it.
+        bounds = self.grid.region(tile.padded(1)).bounds
         corners = np.take(bounds, [(0, 1), (0, 3), (2, 1), (2, 3)])
         edge = shapely.get_coordinates(shapely.clip_by_rect(self._gate_edge, *bounds))
         points = np.vstack([edge, corners[shapely.intersects_xy(self._gate, corners)]])
-        return self.grid.window(Region.from_bounds(*points.min(axis=0), *points.max(axis=0)))
+        near = Region.from_bounds(*points.min(axis=0), *points.max(axis=0))
+        needed = self.grid.window(near).padded(max(margin, stride))
+        spare = np.subtract(needed.clipped(full), full) * (1, 1, -1, -1) // stride * stride
+        return Window(*(full + spare * (1, 1, -1, -1)).tolist())
 
     def _compute(self, windows: dict[Window, Window]) -> Tiles:
         """`windows` gives what the network is to see of each tile."""
