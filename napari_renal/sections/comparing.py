@@ -24,6 +24,7 @@ from napari_renal.study import SlideStore, Study
 _METHOD = 4  # raise it when matching changes, so that stored results are worked out again
 # A piece is tried against so many of a series, and no more once it has matched so many.
 _MOST_TRIES, _ENOUGH_MATCHES = 8, 3
+_TRIES_ONCE_PLACED = 3  # against each further series, to which it can belong only in part
 _MOST_SERIES = 48
 _GLASS_UM = 75_000  # a larger piece has a mistyped pixel size, and its picture would fill memory
 
@@ -74,21 +75,23 @@ class Comparer(ExitStack):
                 groups[series[other]].append(other)
             series.add(piece)
             found = self._compare(piece, piece, None)
+            hints, tries = _Hints(piece, matches), _MOST_TRIES
             for group in list(groups.values())[:_MOST_SERIES]:
                 hits = 0
-                for other in group[:_MOST_TRIES]:
-                    new = self._compare(piece, other, _hint(piece, other, matches))
+                for other in group[:tries]:
+                    new = self._compare(piece, other, hints.on(other))
                     found += new
                     if any(match.evidence >= SURE_FROM for match in new):
                         series.merge(piece, other)
                         if (hits := hits + 1) == _ENOUGH_MATCHES:
+                            tries = _TRIES_ONCE_PLACED
                             break
             matches += found
         sure = [match for match in matches if match.evidence >= SURE_FROM]
         # Now that all sure matches are known, a neighbour's may settle a doubtful one.
         for match in matches:
             is_open = not series.connected(match.first, match.second)
-            if is_open and (hint := _hint(match.first, match.second, sure)):
+            if is_open and (hint := _Hints(match.first, sure).on(match.second)):
                 for settled in self._compare(match.first, match.second, hint):
                     if settled.evidence >= SURE_FROM:
                         series.merge(settled.first, settled.second)
@@ -133,19 +136,28 @@ def _standing_doubts(matches: Sequence[Match], series: DisjointSet) -> list[Matc
     ]
 
 
-def _hint(first: Piece, second: Piece, matches: Sequence[Match]) -> Rigid | None:
+class _Hints:
     """The pieces of a section stay together: one lies on its twin much as its neighbour does."""
-    best, hint = 0.0, None
-    for match in matches:
-        if match.evidence < SURE_FROM or second in (match.first, match.second):
-            continue
-        for way in (match, match.reversed):
-            if (way.first.slide, way.second.slide) == (first.slide, second.slide):
-                reach = 100 + 0.1 * abs(first.centre - way.first.centre)
-                miss = second.shape.distance(Point(as_xy(way.warp.rigid(np.array(first.centre)))))
-                if (nearness := 1 - miss / reach) > best:
+
+    def __init__(self, piece: Piece, matches: Sequence[Match]) -> None:
+        sure = (match for match in matches if match.evidence >= SURE_FROM)
+        ways = (way for match in sure for way in (match, match.reversed))
+        self._ways = [way for way in ways if way.first.slide == piece.slide]
+        centre = np.array(piece.centre)
+        self._landings = np.array([way.warp.rigid(centre) for way in self._ways], complex)
+        self._reaches = 100 + 0.1 * abs(centre - [way.first.centre for way in self._ways])
+
+    def on(self, other: Piece) -> Rigid | None:
+        left, top, right, bottom = other.shape.bounds
+        size = math.hypot(right - left, bottom - top)
+        best, hint = 0.0, None
+        for index in np.flatnonzero(abs(self._landings - other.centre) < self._reaches + size):
+            way = self._ways[index]
+            if way.second.slide == other.slide and other not in (way.first, way.second):
+                miss = other.shape.distance(Point(as_xy(self._landings[index])))
+                if (nearness := 1 - miss / self._reaches[index]) > best:
                     best, hint = nearness, way.warp.rigid
-    return hint
+        return hint
 
 
 def _saved(match: Match) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Match:
             return Sureness.BY_PERSON
         return Sureness.SURE if self.evidence >= SURE_FROM else Sureness.DOUBTFUL
 
-    @property
+    @cached_property
     def reversed(self) -> "Match":
         return Match(self.second, self.first, self.warp.inverse, self.evidence, self.is_close)
 
