@@ -12,6 +12,7 @@ Grid = tuple[np.float32, np.uint8]  # the value of one step, and the byte that s
 
 WEIGHT_STEPS = 64  # on each side of zero: with 7 bits, sums cannot overflow on CPUs without VNNI
 _OUTPUT_MULTIPLE = 16  # of channels, which the fast kernels take
+_MOST_EXPONENT = 80  # either way; within that, exponentials and their sum fit a float
 _CONTRIBUTED = "com.microsoft"
 
 
@@ -86,8 +87,10 @@ class EightBitWriter(GraphWriter):
         size = self.node("Shape", PIXELS, start=1, end=3)
         return self._on(self._grids[image], self.reshape(planes, 0, 0, rest=size))
 
-    def as_floats(self, image: str) -> str:
-        return self.node("DequantizeLinear", *self._input(image))
+    def exponents(self, logits: str, channels: int) -> str:
+        step, _ = self._grids[logits]
+        centred = self.node("DequantizeLinear", logits, step, np.uint8(128))
+        return centred if 128 * step < _MOST_EXPONENT else super().exponents(centred, channels)
 
     def _conv(self, image: str, kernel: np.ndarray, bias: np.ndarray, **settings: Any) -> str:
         grid, channels, image_step = next(self._coming), len(kernel), self._grids[image][0]

@@ -80,19 +80,14 @@ class GraphWriter:
         """Each class's channels become a block of pixels."""
         return self.node("DepthToSpace", image, blocksize=block_px, mode="CRD")
 
-    def as_floats(self, image: str) -> str:
-        return image
+    def exponents(self, logits: str, channels: int) -> str:
+        """Floats that differ as the logits do, and whose exponentials cannot overflow."""
+        return self.node("Sub", logits, self.node("Max", *self._planes(logits, channels)))
 
     def softmax(self, logits: str, channels: int) -> str:
         """Spelt out, since ONNX Runtime's own takes as long over an image as the network does."""
-
-        def planes(image: str) -> list[str]:
-            names = [f"{image}.{channel}" for channel in range(channels)]
-            self._nodes.append(helper.make_node("Split", [image], names, axis=1))
-            return names
-
-        odds = self.node("Exp", self.node("Sub", logits, self.node("Max", *planes(logits))))
-        return self.node("Div", odds, self.node("Sum", *planes(odds)))
+        odds = self.node("Exp", self.exponents(logits, channels))
+        return self.node("Div", odds, self.node("Sum", *self._planes(odds, channels)))
 
     def reshape(self, name: str, *sizes: int, rest: str | None = None) -> str:
         """A size of 0 stays as it is. `rest` names a tensor with further sizes."""
@@ -119,6 +114,11 @@ class GraphWriter:
         versions = {node.domain: 1 for node in self._nodes} | {"": 17}
         operators = [helper.make_opsetid(*pair) for pair in versions.items()]
         return helper.make_model(graph, opset_imports=operators, ir_version=8)
+
+    def _planes(self, image: str, channels: int) -> list[str]:
+        names = [f"{image}.{channel}" for channel in range(channels)]
+        self._nodes.append(helper.make_node("Split", [image], names, axis=1))
+        return names
 
     def _layer(self, result: str, relu: bool) -> str:
         self.layers.append(self.node("Relu", result) if relu else result)

@@ -114,7 +114,7 @@ class _Layers:
         logits = writer.conv(image.name, kernel, bias, relu=False)
         if is_light:
             logits = writer.spread(logits, classes, block_px)
-        return writer.softmax(writer.as_floats(logits), classes)
+        return writer.softmax(logits, classes)
 
     def _resnet(self, name: str, depth: int) -> list[_Image]:
         """Its features at a half of the image's size, a quarter, and so on."""
