@@ -3,6 +3,7 @@
 from qtpy.QtCore import QObject, QTimer
 
 from napari_renal.sections import Links, link_biopsy
+from napari_renal.study import Edit, Role
 from napari_renal.viewer.desk import Desk
 from napari_renal.viewer.messenger import Messenger
 from napari_renal.viewer.tasks import TaskRunner
@@ -17,11 +18,26 @@ class Linking(QObject):
         self._is_working = False
         self._timer = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._timer.timeout.connect(self._link)
-        for signal in (desk.slide_changed, desk.study_changed, desk.objects_changed):
+        for signal in (desk.study_changed, desk.outlines_changed):
             signal.connect(self._timer.start)
+        desk.slide_changed.connect(self._follow_session)
 
     def stop(self) -> None:
         self._timer.stop()
+
+    def _follow_session(self) -> None:
+        if session := self._desk.session:
+            session.edited.connect(self._on_edited)
+            session.changed_elsewhere.connect(self._link_soon)
+        self._timer.start()
+
+    def _on_edited(self, edit: Edit) -> None:
+        """A verdict changes no link, and a quick run of them must not put off the first links."""
+        if any(item.role is Role.TIE for item in (*edit.before, *edit.after)):
+            self._timer.start()
+
+    def _link_soon(self) -> None:
+        self._timer.start()
 
     def _link(self) -> None:
         if (session := self._desk.session) is None:
