@@ -4,13 +4,14 @@
 
 The first slide of STUDY, an analysed TIFF or SVS, is copied with its objects into FOLDER, once. On
 each copy every glomerulus is accepted, the tissue is swept, and the Score and Measure pages are
-opened, with the canvas drawn at every step. It needs a display.
+opened, with the canvas drawn at every step. It needs a display, on Linux.
 """
 
 import argparse
 import shutil
 import time
 from pathlib import Path
+from resource import RUSAGE_SELF, getrusage
 
 import psutil
 import shapely
@@ -86,9 +87,9 @@ def main() -> None:
     window.resize(1366, 740)
     for number, name in enumerate(study.slide_names[: arguments.slides], 1):
         review(workspace, name)
-        print(
-            f"after slide {number}: {psutil.Process().memory_info().rss / 1e6:.0f} MB", flush=True
-        )
+        held = psutil.Process().memory_info().rss / 1e6
+        most = getrusage(RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+        print(f"after slide {number}: {held:.0f} MB, and at most {most:.0f} MB so far", flush=True)
     workspace.desk.viewer.close()
 
 

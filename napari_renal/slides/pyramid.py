@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import uuid
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ _CACHE_BYTES = 160 * 2**20
 _OVERVIEW_PX = 2048
 _LARGEST_STEP = 4.5
 _UNREADABLE_GREY = 128
+_CHUNKS: LRUCache[Any, np.ndarray] = LRUCache(_CACHE_BYTES, lambda pixels: pixels.nbytes)
+_LOCK = threading.Lock()
 
 
 def display_levels(stored: Sequence[Level]) -> list[Level]:
@@ -63,14 +65,17 @@ def channel_array(
     return _lazy(chunk, shape, (1, 1, _CHUNK_PX, _CHUNK_PX), dtype)
 
 
-@cached(
-    LRUCache(_CACHE_BYTES, getsizeof=lambda pixels: pixels.nbytes),
-    key=lambda key, *_: key,
-    lock=threading.Lock(),
-)
+@cached(_CHUNKS, key=lambda key, *_: key, lock=_LOCK)
 def _read(key: Hashable, chunk: Callable[..., np.ndarray], ranges: list[range]) -> np.ndarray:
-    """One budget for all slides, so the chunks of one that was closed give way."""
+    """One budget for all slides."""
     return np.ascontiguousarray(chunk(*ranges))
+
+
+def forget_arrays(names: Collection[str]) -> None:
+    """Let go of the chunks of the arrays that have those names."""
+    with _LOCK:
+        for key in [key for key in _CHUNKS if key[0] in names]:
+            del _CHUNKS[key]
 
 
 def _lazy(

@@ -20,7 +20,7 @@ from napari_renal.slides.geometry import PixelSize, Region
 from napari_renal.slides.images import WHOLE_FILE, Image, address
 from napari_renal.slides.levels import Level, resample, stored_levels
 from napari_renal.slides.modality import Modality
-from napari_renal.slides.pyramid import channel_array, colour_array, display_levels
+from napari_renal.slides.pyramid import channel_array, colour_array, display_levels, forget_arrays
 from napari_renal.slides.raster import GLASS, ArrayRaster
 from napari_renal.slides.source import MAX_UNTILED_PX, Source
 
@@ -61,6 +61,7 @@ class Slide:
         self.pixel_size: PixelSize | None = source.pixel_size
         self._source = source
         self._channels = Channels(source, modality)
+        self._array_names: set[str] = set()
         self._closed = False
 
     @property
@@ -145,11 +146,14 @@ class Slide:
 
     def pyramid(self) -> list[Any]:
         """Dask arrays, finest first: (H, W, 3) for bright-field, (C, Z, H, W) for fluorescence."""
-        return [self._lazy_array(level) for level in display_levels(self.levels)]
+        arrays = [self._lazy_array(level) for level in display_levels(self.levels)]
+        self._array_names.update(array.name for array in arrays)
+        return arrays
 
     def close(self) -> None:
         self._closed = True
         self._source.close()
+        forget_arrays(self._array_names)
 
     def __enter__(self) -> Self:
         return self

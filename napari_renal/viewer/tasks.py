@@ -10,6 +10,7 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_renal.errors import RenalError
 from napari_renal.progress import Progress, Report
+from napari_renal.viewer.memory import release_freed_memory
 from napari_renal.viewer.mesa import keep_triton_out
 from napari_renal.viewer.messenger import Messenger
 
@@ -60,6 +61,8 @@ class Task(QObject):
             self._reported.emit("returned", result)
         except Exception as error:  # handed to the main thread, which shows or raises it
             self._reported.emit("failed", error)
+        if self.description:  # long work, such as a run or a training
+            release_freed_memory()
 
     def _deliver(self, kind: str, value: Any) -> None:
         self.is_running = kind == "yielded"

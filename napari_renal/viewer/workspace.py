@@ -9,6 +9,7 @@ from napari_renal.viewer.desk import Desk
 from napari_renal.viewer.doubting import Doubting
 from napari_renal.viewer.hinting import Hinting
 from napari_renal.viewer.linking import Linking
+from napari_renal.viewer.memory import release_freed_memory
 from napari_renal.viewer.messenger import Messenger
 from napari_renal.viewer.tasks import TaskRunner
 from napari_renal.viewer.watcher import Watcher
@@ -27,6 +28,7 @@ class Workspace(QObject):
         self._doubting = Doubting(self.desk, self.tasks)
         self._hinting = Hinting(self.desk, self.tasks)
         self.desk.slide_changed.connect(self._bind_keys)
+        self.desk.slide_changed.connect(self._release_memory)
 
     def close(self) -> None:
         """Stop all work and let go of the files. The slide's image stays in the viewer."""
@@ -38,6 +40,9 @@ class Workspace(QObject):
             self._hinting.stop()
             self.tasks.cancel_all()
             self.desk.clear(keep_images=True)
+
+    def _release_memory(self) -> None:
+        self.tasks.when_idle(release_freed_memory)
 
     def _bind_keys(self) -> None:
         bind_keys(self.desk, self.messenger)

@@ -13,6 +13,7 @@ import tifffile
 from napari_renal.errors import SlideError
 from napari_renal.slides import ArraySlide, Region, open_slide
 from napari_renal.slides.levels import level_for
+from napari_renal.slides.pyramid import _CHUNKS
 from napari_renal.slides.readers.tiff_pixels import TiffRaster
 
 
@@ -136,6 +137,16 @@ def test_the_pyramid_fills_gaps_and_matches_reads(write_svs, picture):
         assert (pyramid[0].compute() == picture).all()
         reduced = slide.read(Region(0, 0, 1000, 700), (500, 350))
         assert (pyramid[1][:350, :500].compute() == reduced).all()
+
+
+def test_a_closed_slide_leaves_no_pixels_in_the_cache(write_svs, picture):
+    path = write_svs(picture)
+    with open_slide(path) as other:
+        other.pyramid()[0].compute()
+        with open_slide(path) as slide:
+            (shown := slide.pyramid()[0]).compute()
+            names = {name for name, _ in _CHUNKS}
+        assert names - {name for name, _ in _CHUNKS} == {shown.name}
 
 
 def test_threads_read_the_same_pixels(write_svs, picture):
