@@ -111,6 +111,13 @@ def test_holes_are_kept_or_filled_as_the_card_says_and_specks_are_dropped(fresh)
     assert_found(store.objects(), [disc(64, 64, 40), rings[1]])
 
 
+def test_a_block_within_a_rings_hole_neither_drops_the_ring_nor_adds_its_islands(fresh):
+    ring = disc(288, 288, 190).difference(disc(288, 288, 160))
+    slide, store = fresh(picture(576, 576, [(RED, ring), (RED, disc(288, 288, 20))]))
+    run(slide, store, [toys.spots(outputs=(toys.GLOMERULI,))])
+    assert_found(store.objects(), [disc(288, 288, 190)])
+
+
 @pytest.mark.parametrize("whole_slide", [False, True])
 def test_doubtful_objects_are_dropped_if_the_card_says_so(fresh, whole_slide):
     faint = tuple((0.505 * np.array(RED) + 0.495 * np.array(toys.PINK)).astype(int).tolist())
