@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,7 +26,7 @@ from napari_renal.study.species import one_species
 
 def prepare_choice(
     study: Study, old: Model, folder: Path, options: RunOptions
-) -> Iterator[Progress]:
+) -> Generator[Progress, None, None]:
     """Keep the places where the model in `folder` differs from `old`, for `Choosing`."""
     slides, new = one_species(study, study.slide_names, options.species), Model.from_folder(folder)
     with predicting(options, study) as predict:

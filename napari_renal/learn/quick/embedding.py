@@ -143,7 +143,7 @@ def _nuclei(slide: Slide, outline: Geometry) -> np.ndarray:
     cores, rims = (said[model.card.channels.index(name)] * inside for name in ("nucleus", BORDER))
     density = cv2.GaussianBlur(-np.log((pixels + np.float32(1)) / 256).sum(axis=2), (0, 0), 1)
     palest, typical = np.percentile(density[::2, ::2], [2, 60])
-    solid = max(np.count_nonzero(inside & (density > palest + _EMPTY * (typical - palest))), 1)
+    solid = max(int(np.sum(inside & (density > palest + _EMPTY * (typical - palest)))), 1)
     area, count = (cores + rims).sum(), cv2.connectedComponents(np.uint8(cores > 0.5))[0] - 1
     per_100_um2 = 100 * count / (solid * (step * mpp) ** 2)
     return np.sqrt([area / max(inside.sum(), 1), min(area / solid, 1), min(per_100_um2, 10)])
