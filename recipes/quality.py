@@ -18,7 +18,7 @@ from napari_renal.quality.patches import NETWORK, PATCH_PX
 from recipes.quality_data import examples, sources
 from recipes.running import arguments
 
-STEPS, BATCH = 2600, 48
+STEPS, BATCH = 3600, 48
 FRESH, KEPT = 16, 8000  # making a patch costs as much as learning from it, so each is used thrice
 OUTPUTS = 5
 

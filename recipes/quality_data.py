@@ -11,7 +11,9 @@ from numpy.random import Generator
 from napari_renal.learn.data.augment import vary_stain
 from napari_renal.quality.patches import PATCH_PX, PATCH_UM
 from napari_renal.samples import SyntheticKidney
+from recipes import regions
 from recipes.public import Item, read_set
+from recipes.steadiness import in_colours_of
 
 MPP = PATCH_UM / PATCH_PX
 MAX_DOUBLINGS = 2.3  # of the stated pixel size over the true one
@@ -35,11 +37,13 @@ SHARES = {
     "glomeruli/mouse-he": 7,
     "structures/aachen-mouse": 5,
     "structures/aachen-ihc": 1,
-    "mouse kidney": 5,
+    "mouse kidney": 7,
     "synthetic mouse": 2,
     "nuclei/monuseg": 15,
-    "nuclei/nuinsseg": 10,
+    "nuclei/nuinsseg": 7,
+    "kidney tumour": 4,
 }
+_OTHER = ("nuclei/monuseg", "nuclei/nuinsseg", "kidney tumour")
 _MOUSE = ("mouse", "aachen")
 _INKS = ((20, 20, 28), (25, 50, 150), (40, 120, 200), (20, 115, 75), (60, 170, 160), (195, 30, 45))
 
@@ -57,8 +61,13 @@ def sources(data: Path, split: str) -> dict[str, list[Source]]:
             continue
         for item in read_set(data, name, split):
             group, mpp = item.row["group"], _pixel_size(name, item)
-            if not mpp or mpp > _COARSEST_STATED_MPP or group.startswith("nephrectomy"):
-                continue  # the nephrectomy mixes kidney and tumour, without labels
+            if not mpp or mpp > _COARSEST_STATED_MPP:
+                continue
+            if (tumour := regions.drawn(item, item.image.shape, regions.TUMOUR)).any():
+                cortex = regions.drawn(item, tumour.shape, regions.CORTEX)
+                for kind, part in (("kidney tumour", tumour), (name, cortex)):
+                    found[kind] += [Source(field, mpp) for field in _fields(item.image, part)]
+                continue
             image = _resized(item.image, min(1, mpp / _FINEST_MPP))
             kind = "mouse kidney" if group == "mouse_kidney" else name
             found[kind].append(Source(image, max(mpp, _FINEST_MPP)))
@@ -71,20 +80,31 @@ def sources(data: Path, split: str) -> dict[str, list[Source]]:
     return {kind: images for kind, images in found.items() if images}
 
 
+def _fields(image: np.ndarray, part: np.ndarray, side_px: int = 400) -> Iterator[np.ndarray]:
+    for y, x in np.ndindex(*np.floor_divide(part.shape, side_px)):
+        place = np.s_[y * side_px : (y + 1) * side_px, x * side_px : (x + 1) * side_px]
+        if part[place].all():
+            yield image[place]
+
+
 def examples(found: dict[str, list[Source]], rng: Generator) -> Iterator[tuple[np.ndarray, list]]:
     """Patches, each with its targets in the order of `Patch`. NaN where one does not apply."""
     kinds = list(found)
     shares = np.array([SHARES[kind] for kind in kinds], float)
+    previous = None
     while True:
         kind = kinds[rng.choice(len(kinds), p=shares / shares.sum())]
         source = found[kind][rng.integers(len(found[kind]))]
-        is_kidney = not kind.startswith("nuclei/")
+        is_kidney = kind not in _OTHER
         doublings = rng.uniform(-1, 1) * rng.choice([0.4, 1.3, MAX_DOUBLINGS], p=[0.35, 0.35, 0.3])
         if source.mpp * 2**doublings > _COARSEST_STATED_MPP:
             continue
         patch = next(filter(_holds_tissue, (_cut(source, doublings, rng) for _ in range(6))), None)
         if patch is None:
             continue
+        model, previous = previous, patch
+        if model is not None and rng.random() < 0.7:
+            patch = in_colours_of(patch, model)
         has_fold, has_ink = rng.random(2) < 0.05
         patch = _with_edge(_with_fold(patch, rng) if has_fold else patch, rng)
         patch = vary_stain(patch, rng)

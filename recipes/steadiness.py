@@ -1,5 +1,6 @@
 """Training for the same answer on a scan that is darker, paler, blurred, coarse or compressed."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -25,7 +26,7 @@ from recipes.running import show
 # These have little left to learn, and are the slowest to learn on a CPU.
 STEM = ("conv1", "bn1")
 EARLY_LAYERS = (*STEM, "layer1")
-WHOLE_ENCODER = (*STEM, "layer")
+TWIN_SHIFT_PX = 7  # out of step with each of the encoder's strides
 # Optical densities in red, green and blue.
 _HAEMATOXYLIN, _EOSIN, _DAB = (0.65, 0.70, 0.29), (0.07, 0.99, 0.11), (0.27, 0.57, 0.78)
 _SIRIUS_RED, _PICRIC_ACID = (0.15, 0.85, 0.5), (0.05, 0.15, 0.6)
@@ -52,10 +53,21 @@ def restained(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (255 * np.exp(-amounts @ dyes)).astype(np.uint8)
 
 
+def in_colours_of(patch: np.ndarray, model: np.ndarray) -> np.ndarray:
+    """With the mean and covariance of another's colours, so that no set is known by its own."""
+
+    def spread(image: np.ndarray, power: float) -> np.ndarray:
+        variances, axes = np.linalg.eigh(np.cov(image[::2, ::2].reshape(-1, 3).T))
+        return axes * (variances + 4) ** power @ axes.T
+
+    mixing = spread(patch, -0.5) @ spread(model, 0.5)
+    return np.uint8(((patch - patch.mean((0, 1))) @ mixing + model.mean((0, 1))).clip(0, 255))
+
+
 def vary_scan(image: np.ndarray, rng: np.random.Generator, coarsest: float) -> np.ndarray:
     """`coarsest` is the widest pixel to imitate, in the image's own pixels."""
     size = image.shape[1::-1]
-    if rng.random() < 0.08:
+    if rng.random() < 0.12:
         image = restained(image, rng)
     if rng.random() < 0.6:
         image = denser(image, np.exp(rng.uniform(-0.45, 0.45)))
@@ -79,15 +91,33 @@ def with_varied_scans(sampler: Sampler, coarsest: float) -> Sampler:
     return sample
 
 
+def with_swapped_colours(sampler: Sampler) -> Sampler:
+    """For classes that few slides show: most patches take the colours of the one before."""
+    previous: deque[np.ndarray] = deque(maxlen=2)
+
+    def sample(rng: np.random.Generator) -> Pair:
+        image, labels = sampler(rng)
+        previous.append(image)
+        return in_colours_of(image, previous[0]) if rng.random() < 0.7 else image, labels
+
+    return sample
+
+
 def in_twins(sampler: Sampler, coarsest: float) -> Sampler:
-    """Every second patch is the one before it, scanned differently."""
+    """Every second patch is the one before it, scanned differently and shifted."""
     waiting: list[Pair] = []
 
     def sample(rng: np.random.Generator) -> Pair:
         if not waiting:
             image, labels = sampler(rng)
             twin = vary_scan(denser(image, np.exp(rng.uniform(-0.3, 0.3))), rng, coarsest)
-            waiting.extend([(twin, labels), (image, labels)])
+            if rng.random() < 0.3:
+                twin = cv2.GaussianBlur(twin, (0, 0), rng.uniform(0.3, 0.7) * coarsest)
+            early, late = (
+                np.s_[:-TWIN_SHIFT_PX, :-TWIN_SHIFT_PX],
+                np.s_[TWIN_SHIFT_PX:, TWIN_SHIFT_PX:],
+            )
+            waiting.extend([(twin[late], labels[late]), (image[early], labels[early])])
         return waiting.pop()
 
     return sample
@@ -97,8 +127,9 @@ def with_agreement(loss: Loss) -> Loss:
     """Twins should also give each class the same share of each small square, labelled or not."""
 
     def both(logits: Tensor, allowed: Tensor) -> Tensor:
-        shares = functional.avg_pool2d(logits.float().softmax(1), 8)
-        return loss(logits, allowed) + (shares[::2] - shares[1::2]).abs().sum(1).mean()
+        odds, shift = logits.float().softmax(1), TWIN_SHIFT_PX
+        difference = odds[::2, :, shift:, shift:] - odds[1::2, :, :-shift, :-shift]
+        return loss(logits, allowed) + functional.avg_pool2d(difference, 8).abs().sum(1).mean()
 
     return both
 
@@ -116,18 +147,21 @@ def steady_segmenter(
     schedule: Schedule,
     folder: Path,
     *,
-    start: Model,
+    start: Model | None,
     coarsest: float,
     frozen: Sequence[str] = STEM,
     objective: Objective | None = None,
     twins: bool = False,
+    swap_colours: bool = False,
 ) -> None:
-    """Go on training `start` on spoiled patches, and write the result to `folder`."""
+    """Train `start`, or an ImageNet encoder, on spoiled patches, and write it to `folder`."""
     torch.manual_seed(schedule.seed)
-    network = build_segmenter(card)
-    inherit(network, card.channels, load_network(start, SEGMENTER), start.card.channels)
+    network = build_segmenter(card, pretrained=start is None)
+    if start is not None:
+        inherit(network, card.channels, load_network(start, SEGMENTER), start.card.channels)
     freeze(network, frozen)
-    sampler = patch_sampler(card, sources, schedule.patch_px)
+    sampler = patch_sampler(card, sources, schedule.patch_px + twins * TWIN_SHIFT_PX)
+    sampler = with_swapped_colours(sampler) if swap_colours else sampler
     loss = segmentation_loss(card, **asdict(objective or Objective()))
     fit(
         network,

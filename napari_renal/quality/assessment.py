@@ -119,7 +119,7 @@ class _Assessment:
                 return
 
     def _organ(self, evidence: Evidence) -> Doubt | None:
-        if evidence.side("unfamiliar") <= 0:
+        if not evidence.is_another_organ():
             return None
         finding = "the tissue is unlike the kidney that the models know"
         return Doubt(Fault.UNFAMILIAR, finding, KIDNEY)

@@ -20,8 +20,8 @@ SHARP_PIXEL_UM = 1.3  # a coarser scan is allowed the softness of its pixels as 
 # What a slide's mean has to lie below or above, and how much further if it rests on one patch.
 LIMITS = {
     "doublings": (-0.42, 0.6, 0.45),  # a coarse scan's softness passes for a little magnification
-    "unfamiliar": (-math.inf, -1.0, 1.5),
-    "mouse": (-2.25, -1.75, 2.5),
+    "unfamiliar": (-math.inf, -2.0, 2.8),  # just above the least typical kidney
+    "mouse": (-2.1, -1.6, 2.5),
 }
 SURE_LOG_ODDS = {"unfamiliar": 2.0, "fold": 3.0, "ink": 3.0}
 LEAST_UNFAMILIAR_PATCHES = 20  # a smaller spot is more often an infiltrate or a scar
@@ -77,11 +77,13 @@ class Evidence:
 
     def side(self, name: str, shift: float = 0) -> int:
         """1 or -1 if the slide's mean is surely above or below its limits, and otherwise 0."""
-        if not self.count(name):
-            return 0
-        (low, high, chance), mean = LIMITS[name], self.mean(name) + shift
-        margin = chance / math.sqrt(max(self.count(name), 0.25))
-        return (mean > high + margin) - (mean < low - margin)
+        return self._side(name, self._known(name), shift)
+
+    def is_another_organ(self) -> bool:
+        """A lesser stretch of muscle or tumour is set aside, and does not speak for the rest."""
+        weights = self._known("unfamiliar")
+        rest = weights * ~self.unfamiliar()
+        return bool(2 * rest.sum() < weights.sum()) or self._side("unfamiliar", rest) > 0
 
     def blurred(self) -> np.ndarray:
         """One smooth patch among sharp ones is more often a cast or a scar than out of focus."""
@@ -114,6 +116,14 @@ class Evidence:
     @property
     def _most_blur_um(self) -> float:
         return math.sqrt(MOST_BLUR_UM**2 + max(self.pixel_um**2 - SHARP_PIXEL_UM**2, 0) / 3)
+
+    def _side(self, name: str, weights: np.ndarray, shift: float = 0) -> int:
+        if not (count := float(weights.sum())):
+            return 0
+        low, high, chance = LIMITS[name]
+        mean = float(np.nansum(weights * self._scores[name])) / count + shift
+        margin = chance / math.sqrt(max(count, 0.25))
+        return (mean > high + margin) - (mean < low - margin)
 
     def _known(self, name: str) -> np.ndarray:
         return np.where(np.isnan(self._scores[name]), 0, self._weights)

@@ -59,6 +59,7 @@ def test_a_local_fault_leaves_the_denominators(study, scores):
         ({"blur_um": 4}, "out of focus; scan the slide again"),
         ({"doublings": 1}, "too large for a pixel size of 1 µm, and suggest about 0.5; correct"),
         ({"unfamiliar": 3}, "unlike the kidney that the models know; exclude"),
+        ({"unfamiliar": -1.2}, "unlike the kidney that the models know; exclude"),
         ({"mpp": 3.6}, "too coarse for any structure; check the pixel size"),
     ],
 )
