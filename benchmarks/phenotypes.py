@@ -144,14 +144,15 @@ def main() -> None:
     parser.add_argument("--encoders", nargs="+", default=["kidney", "resnet18.a1_in1k"])
     parser.add_argument("--magnifications", nargs="+", type=int, default=list(SETS))
     parser.add_argument("--slides", type=int, default=25, help="training slides in each atlas")
+    parser.add_argument("--split", choices=("validation", "test"), default="test")
     options = parser.parse_args()
     for magnification in options.magnifications:
         folder = options.out / f"{magnification}x"
         items = list(slides_of(options.data, magnification, "train"))
         chosen = np.random.default_rng(0).permutation(len(items))[: options.slides]
         train, _ = make_study([items[index] for index in chosen], folder / "train")
-        items = list(slides_of(options.data, magnification, "test"))
-        test, masks = make_study(items, folder / "test")
+        items = list(slides_of(options.data, magnification, options.split))
+        test, masks = make_study(items, folder / options.split)
         figures = {
             name: measure(train, test, masks, magnification, encoder, folder / "atlases" / name)
             for encoder in options.encoders

@@ -47,7 +47,15 @@ CARD = Card(
     "segmenter of the glomeruli model.",
     data=credits(
         *("cgmh", "he2024", "hubmap2021", "hubmap-frozen", "neptune", "bupt", "aidpath"),
-        *("mouse-he", "unlabelled", "unlabelled-more", "monuseg", "nuinsseg", "synthetic"),
+        *(
+            "mouse-he",
+            "aachen-ihc",
+            "unlabelled",
+            "unlabelled-more",
+            "monuseg",
+            "nuinsseg",
+            "synthetic",
+        ),
     ),
     limitations=(
         "It often calls medulla cortex, having seen only six stretches of it. Check its map.",
@@ -63,7 +71,9 @@ KINDS = {
 }
 REACH_UM = 400  # of the cortex, from a glomerulus
 SIDE_PX = 160
-SCHEDULE = Schedule(steps=700, learning_rate=8e-4, head_rate=3, patch_px=112, batch_size=12)
+SCHEDULE = Schedule(
+    steps=1300, learning_rate=4e-3, head_rate=0.5, patch_px=128, batch_size=16, muon=True
+)
 
 
 def round_glomeruli(item: Item, mpp: float = CARD.mpp) -> Example:
@@ -162,7 +172,7 @@ def training_sources(data: Path) -> list[Source]:
         source(sirius, 3),
         source(kidney, 7),
         source(synthetic, 3),
-        *(source([example], 3, zoom=(0.6, 1.5)) for example in outlined[IN_MEDULLA]),
+        *(source([example], 4.5, zoom=(0.6, 1.5)) for example in outlined[IN_MEDULLA]),
         source(list(as_cores(outlined[IN_MEDULLA], 150, rng)), 9),
         *(source([example], 2.5) for example in outlined[IN_OTHER]),
         source(tumours, 5),
@@ -180,6 +190,7 @@ def build(data: Path, out: Path, base: Path | None) -> None:
         start=load_model(base or "glomeruli"),
         coarsest=2.2,
         objective=Objective(dice=0),
+        swap_colours=True,
     )
 
 

@@ -13,6 +13,7 @@ _SETS = {
     "aidpath": ("Bueno et al. 2020; crops by Weishaupt et al. 2025", "CC BY-NC-SA 4.0"),
     "neptune": ("Jayapandian et al., Kidney Int 2021; cut by Deng et al.", _UNSTATED),
     "aachen-mouse": ("Bouteldja et al., JASN 2021", "from an AGPL-3.0 repository"),
+    "aachen-ihc": ("Bouteldja et al.", "from an AGPL-3.0 repository"),
     "unlabelled": ("images in five stains from public repositories, without labels", _UNSTATED),
     "unlabelled-more": (
         "Sirius red cores, tiles in four stains and a nephrectomy, without labels",

@@ -33,6 +33,7 @@ from recipes.credits import credits
 from recipes.glomeruli.data import items
 from recipes.public import NOT_LABELLED
 from recipes.running import arguments, cached, show
+from recipes.steadiness import vary_scan
 
 COUNTS = {  # by set and magnification
     ("glomeruli/cgmh", 10): 1200,
@@ -46,8 +47,8 @@ COUNTS = {  # by set and magnification
 }
 OUTPUTS, FEATURES, TEACHER_PX = 128, 48, 168
 GLOMERULAR = {5: 0.07, 10: 0.14, 20: 0.3}  # the share from which a tile is fully glomerular
-GLOMERULAR_WEIGHT = 0.4  # its variance, over that of the teacher's features
-SCHEDULE = Schedule(steps=1000, batch_size=24, learning_rate=1e-3, head_rate=3)
+GLOMERULAR_WEIGHT = 0.6  # its variance, over that of the teacher's features
+SCHEDULE = Schedule(steps=1400, batch_size=24, learning_rate=4e-3, muon=True)
 CARD = EncoderCard(
     name=SHIPPED,
     architecture="resnet18.a1_in1k",
@@ -130,7 +131,8 @@ def build(data: Path, out: Path, base: Path | None) -> None:
         image = np.rot90(own[number].image[:: rng.choice([1, -1])], rng.integers(4))
         left, top, right, bottom = rng.integers(1, 9, 4)
         image = reduced(np.ascontiguousarray(image[top:-bottom, left:-right]), CARD.input_px)
-        return normalize_stain(vary_stain(image, rng), CARD.stain), np.array(number)
+        image = vary_scan(vary_stain(image, rng), rng, coarsest=1.5)
+        return normalize_stain(image, CARD.stain), np.array(number)
 
     torch.manual_seed(SCHEDULE.seed)
     segmenter, network = load_model(base or "glomeruli"), TileNetwork(CARD)

@@ -21,6 +21,7 @@ VALIDATION_GROUPS = {
     "glomeruli/hubmap2021": {"donor2"},
     "glomeruli/hubmap-frozen": set(),
     "structures/aachen-mouse": {"IRI"},
+    "structures/aachen-ihc": set(),
     "structures/hubmap-microvessels": set(),
     "nuclei/dsb2018": set(),
     "foot-processes/amap": set(),

@@ -1,48 +1,26 @@
-"""Train `glomeruli`: the base model, then a steadier segmenter, then a distilled classifier."""
+"""Train `glomeruli`: a segmenter, then a classifier that also learns from its false alarms."""
 
 import shutil
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from napari_renal.models.model import CLASSIFIER, SEGMENTER, write_card
 from napari_renal.models.networks import save_network
-from recipes.credits import credits
-from recipes.glomeruli import base as base_recipe
 from recipes.glomeruli import classifier, crops, segmenter
-from recipes.running import arguments, cached, stage
-
-CARD = segmenter.CARD.changed(
-    classifier=base_recipe.CLASSIFIER.model_copy(update={"min_confidence": 0.7}),
-    training="A segmenter proposes glomeruli, and a classifier rejects or classes each one. Both "
-    "were tuned from the weights of the first release, on darker, paler and coarser copies of "
-    "the images. The classifier also learnt from DINOv2, and was calibrated on validation slides. "
-    "That release had seen the outlines of hubmap2021's donor3, though no class for them.",
-    data=(
-        *base_recipe.CARD.data,
-        *credits("mouse-he", "unlabelled-more", "hubmap-microvessels", "monuseg", "nuinsseg"),
-    ),
-    limitations=(
-        *base_recipe.CARD.limitations,
-        "Its mice are one laboratory's H&E fields, without any sclerosed glomerulus.",
-    ),
-)
+from recipes.glomeruli.card import CARD
+from recipes.running import arguments, cached
 
 
-def build(data: Path, out: Path, base: Path | None) -> None:
+def build(data: Path, out: Path) -> None:
     stages = out / "stages"
-    start = stage(base or stages / "base", partial(base_recipe.build, data))
-    images = segmenter.training_images(data, start, stages)
-    steady = segmenter.trained(data, images, start, stages)
+    images = segmenter.training_images(data)
+    first, steady = segmenter.trained(data, images, stages)
 
-    outlined = crops.outlined(data, images, "train")
-    proposed = crops.proposed(steady, [*images[::2], *crops.unlabelled(data, CARD.mpp)])
-    embeddings = [
-        cached(stages / f"{name}.npy", partial(crops.embeddings, cases))
-        for name, cases in (("outlined", outlined), ("proposed", proposed))
-    ]
-    network = classifier.distilled(start, outlined + proposed, np.vstack(embeddings), stages)
+    # The last segmenter knows its training images too well to err on them as it will on others.
+    cases = crops.outlined(data, images, "train")
+    cases += crops.proposed(first, [*images, *crops.unlabelled(data, CARD.mpp)])
+    embeddings = cached(stages / "embeddings.npy", partial(crops.embeddings, cases))
+    network = classifier.distilled(steady, cases, embeddings, stages)
 
     images = segmenter.validation_images(data)
     classifier.calibrate(
@@ -54,4 +32,4 @@ def build(data: Path, out: Path, base: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    build(**vars(arguments(__doc__, base=True)))
+    build(**vars(arguments(__doc__)))

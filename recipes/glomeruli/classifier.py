@@ -21,9 +21,10 @@ from napari_renal.learn.train.losses import label_loss
 from napari_renal.learn.train.training import CHECKPOINTS
 from napari_renal.models import Model
 from napari_renal.models.devices import choose_device
-from napari_renal.models.model import CLASSIFIER
-from napari_renal.models.networks import Scaled, load_network
+from napari_renal.models.model import SEGMENTER
+from napari_renal.models.networks import Scaled, build_classifier, load_network
 from recipes.glomeruli import crops
+from recipes.glomeruli.card import CARD
 from recipes.glomeruli.crops import Case
 from recipes.glomeruli.data import BACKGROUND, OPEN, SCLEROSED
 from recipes.running import show
@@ -33,7 +34,7 @@ LABELS = np.array([BACKGROUND, OPEN, SCLEROSED])
 FEATURES = 64  # of the teacher's, which the classifier learns to give as well
 TEACHER_SHARE = 0.25
 COARSEST = 2.2
-SCHEDULE = Schedule(steps=1600, batch_size=32, learning_rate=6e-4, head_rate=4, seed=5)
+SCHEDULE = Schedule(steps=2200, batch_size=32, learning_rate=4e-3, muon=True, seed=5)
 
 
 def permitted(cases: Sequence[Case]) -> np.ndarray:
@@ -85,7 +86,9 @@ class _Pupil(nn.Module):
         return torch.cat([body.head(features), self.head(features)], 1)
 
 
-def distilled(base: Model, cases: Sequence[Case], embeddings: np.ndarray, folder: Path) -> Scaled:
+def distilled(
+    segmenter: Model, cases: Sequence[Case], embeddings: np.ndarray, folder: Path
+) -> Scaled:
     soft = soft_labels(cases, opinions(cases, embeddings))
     names = np.array([case.name for case in cases])
     centred = embeddings.copy()
@@ -106,11 +109,13 @@ def distilled(base: Model, cases: Sequence[Case], embeddings: np.ndarray, folder
     weights = kind_weights(list(zip(names, LABELS[soft.argmax(1)], strict=True)))
     groups = [([Crop(c.crop.image, c.crop.box, n)], weights[n]) for n, c in enumerate(cases)]
     torch.manual_seed(SCHEDULE.seed)
-    network = load_network(base, CLASSIFIER)
+    network = build_classifier(CARD)
+    encoder = load_network(segmenter, SEGMENTER).get_submodule("body.encoder.model")
+    network.body.encoder.load_state_dict(encoder.state_dict())
     freeze(network, EARLY_LAYERS)
     fit(
         _Pupil(network),
-        with_varied_scans(crop_sampler(base.card.classifier, groups), COARSEST),
+        with_varied_scans(crop_sampler(crops.CLASSIFIER, groups), COARSEST),
         loss,
         SCHEDULE,
         device=choose_device("auto"),

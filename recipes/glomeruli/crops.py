@@ -1,7 +1,7 @@
 """The crops from which the classifier of `glomeruli` learns, and what the teacher sees in each."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -11,7 +11,8 @@ from napari_renal.learn.data.examples import Crop, Example, resize_image
 from napari_renal.models import Model
 from napari_renal.study.classes import ARTERY
 from recipes import dino
-from recipes.glomeruli.base import CLASSIFIER, Box, candidates, true_boxes
+from recipes.glomeruli.candidates import Box, belief, candidates, true_boxes
+from recipes.glomeruli.card import CLASSIFIER
 from recipes.glomeruli.data import BACKGROUND, OPEN, SCLEROSED
 from recipes.glomeruli.segmenter import Labelled
 from recipes.public import read_set
@@ -97,12 +98,12 @@ def proposed(segmenter: Model, images: Iterable[Labelled]) -> list[Case]:
     rng, cases = np.random.default_rng(0), []
     for image in images:
         spoiled = denser(image.example.image, np.exp(rng.uniform(-0.45, 0.45)))
-        found = candidates(segmenter, replace(image.example, image=spoiled), 0.15)
+        found = candidates(belief(segmenter, spoiled), image.example)
         cases += [_case(image, box, label) for box, label in found]
     # Most true ones are among the outlined already, and the teacher takes its time.
     false = [case for case in cases if case.crop.allowed & BACKGROUND]
     true = [case for case in cases if not case.crop.allowed & BACKGROUND]
-    return _capped(false, 200) + _capped(true, 40)
+    return _capped(false, 250) + _capped(true, 40)
 
 
 def unlabelled(data: Path, mpp: float) -> Iterator[Labelled]:

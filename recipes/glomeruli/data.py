@@ -7,22 +7,26 @@ import cv2
 import numpy as np
 
 from napari_renal.learn.data.examples import Example, bits, centres, grown, resize_labels
+from napari_renal.samples import SyntheticKidney
+from napari_renal.study.classes import GLOMERULUS
+from napari_renal.study.findings import GLOBAL_SCLEROSIS
+from recipes.glomeruli.card import CARD
 from recipes.public import NOT_LABELLED, Item, adjoining, read_set, stitched
 
-CHANNELS = ("background", "open", "sclerosed")
-BACKGROUND, OPEN, SCLEROSED = (bits(CHANNELS, name) for name in CHANNELS)
+BACKGROUND, OPEN, SCLEROSED = (bits(CARD.channels, name) for name in CARD.channels)
 EITHER = OPEN | SCLEROSED
 MEANINGS = {
     "glomeruli/cgmh": {0: BACKGROUND, 1: OPEN, 2: SCLEROSED},
     "glomeruli/he2024": {0: BACKGROUND, 1: OPEN, 2: SCLEROSED},
     "synthetic": {0: BACKGROUND, 1: OPEN, 2: SCLEROSED},
     "glomeruli/mouse-he": {0: BACKGROUND, 1: OPEN},
-    "glomeruli/hubmap2021": {0: BACKGROUND, 1: EITHER},
-    "glomeruli/hubmap-frozen": {0: BACKGROUND, 1: EITHER},
+    "structures/aachen-ihc": dict.fromkeys(range(8), BACKGROUND) | {2: OPEN, 3: OPEN},
+    "glomeruli/hubmap2021": {0: BACKGROUND, 1: OPEN},
+    "glomeruli/hubmap-frozen": {0: BACKGROUND, 1: OPEN},
     "structures/neptune": {0: BACKGROUND, 1: EITHER},
     "glomeruli/bupt": {0: BACKGROUND, 1: OPEN, 2: SCLEROSED, 3: OPEN, 4: EITHER},
 }
-# These sets leave many sclerosed glomeruli without an outline.
+# These sets leave many sclerosed glomeruli without an outline, so what they do outline is open.
 WITHOUT_SCLEROSED = ("glomeruli/hubmap2021", "glomeruli/hubmap-frozen")
 TUFT_TO_CAPSULE_UM = 18
 
@@ -47,6 +51,24 @@ def items(data: Path, name: str, *splits: str) -> Iterator[Item]:
         yield from found
 
 
+def synthetic_items(count: int) -> Iterator[Item]:
+    for seed in range(count):
+        kidney = SyntheticKidney.random(
+            700, 700, seed=seed, mpp=1.5, fill=True, species="human", glomeruli=4, sclerosed=0.3
+        )
+        values = np.array([0, *(1 + (o.lesion == GLOBAL_SCLEROSIS) for o in kidney.objects)])
+        yield Item({"mpp": "1.5"}, kidney.render(), values[kidney.instances(GLOMERULUS)])
+
+
+def tight_example(item: Item, rng: np.random.Generator) -> Example:
+    """A crop without surroundings, mirrored out as a run mirrors it."""
+    image, mask = item.at(CARD.mpp, own_mpp=rng.uniform(0.7, 1.3))
+    label = SCLEROSED if item.row["label"] == "globally_sclerotic" else OPEN
+    allowed = np.where(mask == 1, label, BACKGROUND).astype(np.uint32)
+    image = np.pad(image, ((64, 64), (64, 64), (0, 0)), "symmetric")
+    return Example(image, np.pad(allowed, 64, "symmetric"))
+
+
 def example(name: str, item: Item, mpp: float) -> Example:
     image, mask = item.at(mpp)
     lookup = np.zeros(256, np.uint32)
@@ -60,7 +82,9 @@ def example(name: str, item: Item, mpp: float) -> Example:
     if name == "glomeruli/cgmh":  # mostly glass, which would waste the training time
         allowed[~grown(grown(image.min(axis=2) < 205, -2), 20)] = 0
     sclerosed = centres(allowed == SCLEROSED)
-    return Example(image, allowed, np.vstack([centres(inside), sclerosed, sclerosed]))
+    return Example(
+        image, allowed, np.vstack([centres(inside & (allowed != BACKGROUND)), sclerosed, sclerosed])
+    )
 
 
 def pasted(

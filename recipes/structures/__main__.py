@@ -1,6 +1,6 @@
-"""Train `structures`: the base model, then with a teacher's labels, then for steadiness.
+"""Train `structures`: on labels, then on tiles that it and a teacher label, then for steadiness.
 
-The labelled mice come back only in the short last stage, which is repeated without each group.
+The labelled mice come only in the short last stage, which is repeated without each group.
 """
 
 from dataclasses import replace
@@ -10,87 +10,60 @@ from pathlib import Path
 from napari_renal.learn.data.examples import Source
 from napari_renal.learn.settings import Schedule
 from napari_renal.models import Model
-from napari_renal.models.card import Output
-from napari_renal.models.model import SEGMENTER
-from napari_renal.models.networks import load_network
-from napari_renal.study.classes import GLOMERULUS, TISSUE, UNRECOGNISED
-from recipes.credits import credits
 from recipes.public import index_rows
 from recipes.running import arguments, stage
 from recipes.steadiness import steady_segmenter
-from recipes.structures import base as base_recipe
-from recipes.structures import teacher, tiles, unknown
+from recipes.structures import sources, teacher, tiles, unknown
+from recipes.structures.card import CARD
 
-CARD = base_recipe.CARD.changed(
-    channels=(*base_recipe.CARD.channels, unknown.CHANNEL),
-    outputs=(
-        *base_recipe.CARD.outputs,
-        Output(
-            class_name=UNRECOGNISED,
-            channels=(unknown.CHANNEL,),
-            is_ground=True,
-            min_area_um2=2000,
-            inside=TISSUE,
-            outside=(GLOMERULUS,),
-        ),
-    ),
-    description="Outlines tubules, glomerular tufts, arteries with their lumina, veins and tears, "
-    "and marks ground that it does not recognise.",
-    training="It was tuned from the weights of the first release, on darker, paler and coarser "
-    "copies of its images. The labels are partial public ones, synthetic tissue and damage, 410 "
-    "windows that a vision-language model outlined, and 1,000 tiles that a head on DINOv2 and the "
-    "first release labelled together. No pathologist has reviewed the model-labelled ones.",
-    data=(
-        *base_recipe.CARD.data,
-        *credits("hubmap-frozen", "mouse-he", "unlabelled-more", "aidpath"),
-    ),
-    limitations=(
-        "Back-to-back tubules can fuse where no basement membrane shows, above all in H&E. Tubular "
-        "counts, sizes and distances need review; the tubular area suffers less.",
-        "Atrophic tubules in scars are often missed, which raises the fibrosis score.",
-        "Arterioles are often missed or called tubules, and fibrous bands can be called arteries.",
-        "Lumina, veins and tears rest almost wholly on model-labelled and synthetic outlines.",
-        "It has seen only synthetic folds, debris and blood, and one tumour.",
-        "The mouse preset rests on eight PAS patches, and is tested only for tubules.",
-    ),
+FIRST = Schedule(
+    steps=1600, learning_rate=7e-3, head_rate=0.5, patch_px=128, batch_size=16, muon=True
 )
-TAUGHT = Schedule(steps=5500, learning_rate=1e-3, head_rate=2, patch_px=128, batch_size=10, seed=3)
-STEADY = replace(TAUGHT, steps=1200, learning_rate=3e-4, head_rate=1, seed=4)
-WITH_MICE = replace(STEADY, steps=350, learning_rate=6e-4, seed=5)
+TAUGHT = replace(FIRST, steps=6000, learning_rate=6e-3, seed=1)
+STEADY = replace(FIRST, steps=1100, learning_rate=1.5e-3, patch_px=160, batch_size=14, seed=2)
+WITH_MICE = replace(STEADY, steps=350, learning_rate=1.5e-3, patch_px=128, batch_size=16, seed=3)
+train = partial(steady_segmenter, CARD, coarsest=teacher.COARSEST)
 
 
-def human_sources(data: Path, base: Model, stages: Path) -> list[Source]:
-    *real, synthetic = base_recipe.labelled_sources(data)
-    head = teacher.fitted_head(real, stages / "teacher")
-    taught = list(tiles.taught_sources(data, head, load_network(base, SEGMENTER), stages / "tiles"))
-    damaged = unknown.damaged([example for source in taught for example in source.examples], 600)
-    return [
-        *(
-            replace(source, examples=[unknown.with_glass(example) for example in source.examples])
-            for source in (*real, synthetic, *taught)
-        ),
-        Source(damaged, 9, focus_share=0.8),
-        Source(list(unknown.tumours(data)), 3, focus_share=0),
-    ]
+def for_people(data: Path, stages: Path) -> tuple[Model, list[Source]]:
+    """The model before it has seen a labelled mouse, and what it last learnt from."""
+    real, synthetic = sources.labelled_sources(data), sources.synthetic_source()
+    windows = [example for source in real[-3:] for example in source.examples]
+    labelled = [*real, sources.with_pasted(real, windows, 500)]
+    first = stage(stages / "first", partial(train, [*labelled, synthetic], FIRST, start=None))
+    head = teacher.fitted_head(labelled, stages / "teacher")
+    seen = tiles.seen_by_teacher(data, head, stages / "tiles")
+
+    def mix(pupil: Model) -> list[Source]:
+        taught = list(tiles.taught_sources(seen, pupil))
+        hosts = [example for source in taught for example in source.examples]
+        return [
+            *(
+                replace(source, examples=[unknown.with_glass(e) for e in source.examples])
+                for source in (*real, synthetic, *taught, sources.with_pasted(real, hosts, 1200))
+            ),
+            Source(unknown.damaged(hosts, 600), 9, focus_share=0.8),
+            Source(list(unknown.tumours(data)), 3, focus_share=0),
+        ]
+
+    taught = stage(stages / "taught", lambda to: train(mix(first), TAUGHT, to, start=first))
+    last = mix(taught)
+    return stage(stages / "steady", partial(train, last, STEADY, start=taught, twins=True)), last
 
 
-def build(data: Path, out: Path, base: Path | None) -> None:
-    stages, train = out / "stages", partial(steady_segmenter, CARD, coarsest=teacher.COARSEST)
-    start = stage(base or stages / "base", partial(base_recipe.build, data))
-    sources = human_sources(data, start, stages)
-    taught = stage(stages / "taught", partial(train, sources, TAUGHT, start=start))
-    steady = stage(stages / "steady", partial(train, sources, STEADY, start=taught, twins=True))
+def build(data: Path, out: Path) -> None:
+    stages = out / "stages"
+    steady, human = for_people(data, stages)
 
     def finish(folder: Path, without: str = "") -> None:
-        mice = base_recipe.mouse_source(data, 130, without)
-        train([*sources, mice], WITH_MICE, folder, start=steady)
-        base_recipe.go_halfway_back(Model.from_folder(folder), steady)
+        mice = sources.mouse_source(data, without)
+        train([*human, mice], WITH_MICE, folder, start=steady, twins=True)
 
     stage(out, finish)
-    rows = index_rows(data, base_recipe.MOUSE, "train", "validation")
+    rows = index_rows(data, sources.MOUSE, "train", "validation")
     for group in sorted({row["group"] for row in rows}):
         stage(stages / f"without-{group}", partial(finish, without=group))
 
 
 if __name__ == "__main__":
-    build(**vars(arguments(__doc__, base=True)))
+    build(**vars(arguments(__doc__)))

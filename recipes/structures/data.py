@@ -44,7 +44,7 @@ def _example(image: np.ndarray, allowed: np.ndarray, focus: np.ndarray) -> Examp
     return Example(image, allowed, centres(focus))
 
 
-def _paint_tubules(allowed: np.ndarray, instances: np.ndarray) -> None:
+def paint_tubules(allowed: np.ndarray, instances: np.ndarray) -> None:
     allowed[instances > 0] = CORE
     allowed[rims(instances, RIM_PX)] = RIM
 
@@ -60,7 +60,7 @@ def neptune(item: Item) -> Example:
         # The other kind of tubule is unlabelled, but it cannot begin without a rim of its own.
         allowed = _filled(image.shape, ANYTHING)
         allowed[grown(inside, RIM_PX)] = BACKGROUND | RIM
-        _paint_tubules(allowed, inside.astype(np.int32))
+        paint_tubules(allowed, inside.astype(np.int32))
         allowed[_necks(inside) & inside] = TUBULE
     elif kind == "artery":
         allowed = _filled(image.shape, ANYTHING & ~ARTERY)
@@ -108,7 +108,7 @@ def aachen(item: Item) -> Example:
     outside = mask == NOT_LABELLED
     instances = resize_labels(tubules, image.shape)
     nearest = ndimage.distance_transform_edt(outside, return_distances=False, return_indices=True)
-    _paint_tubules(allowed, instances[*nearest])  # no rim where the labels merely stop
+    paint_tubules(allowed, instances[*nearest])  # no rim where the labels merely stop
     allowed[outside] = 0
     return _example(image, allowed, np.isin(mask, (3, 5)))
 
@@ -121,7 +121,7 @@ def synthetic(seed: int) -> Example:
     )
     image = kidney.render()
     allowed = _filled(image.shape, BACKGROUND)
-    _paint_tubules(allowed, kidney.instances(classes.TUBULE))
+    paint_tubules(allowed, kidney.instances(classes.TUBULE))
     for name, label in (
         (classes.VEIN_OR_TEAR, VEIN),
         (classes.GLOMERULUS, CAPSULE),
@@ -154,7 +154,7 @@ def model_labelled(data: Path, window: Mapping[str, Any]) -> Example:
     allowed[grown(drawn[classes.TUBULE] > 0, 1)] = BACKGROUND | RIM
     allowed[grown(drawn[classes.ARTERY] > 0, 2)] = BACKGROUND | WALL
     allowed[drawn["Interstitium"] > 0] = BACKGROUND
-    _paint_tubules(allowed, drawn[classes.TUBULE])
+    paint_tubules(allowed, drawn[classes.TUBULE])
     allowed[drawn[classes.VEIN_OR_TEAR] > 0] = VEIN
     allowed[drawn[classes.GLOMERULUS] > 0] = GLOMERULUS
     arteries, lumina = drawn[classes.ARTERY], drawn[classes.LUMEN] > 0

@@ -19,14 +19,14 @@ from recipes import dino
 from recipes.running import cached
 from recipes.steadiness import with_varied_scans
 from recipes.structures import data as sets
-from recipes.structures.base import CARD
+from recipes.structures.card import CARD
 
 LAYERS = (4, 7, 10)
 ENLARGEMENT = 2
 TOKEN_PX = dino.TOKEN_PX // ENLARGEMENT
 COARSEST = 2.6 / sets.HUMAN_MPP
-PATCHES, PATCH_PX = 1700, 18 * TOKEN_PX
-STEPS, BATCH = 1300, 8
+PATCHES, PATCH_PX = 2000, 18 * TOKEN_PX
+STEPS, BATCH = 1600, 8
 
 
 def tokens(image: np.ndarray) -> Tensor:
@@ -85,7 +85,8 @@ def _fit(head: Head, sources: Sequence[Source], folder: Path) -> None:
     grids = cached(
         folder / "tokens.npy", lambda: np.stack([tokens(i).half().numpy() for i in images])
     )
-    loss = segmentation_loss(CARD, **asdict(Objective()))
+    named = CARD.changed(channels=sets.CHANNELS, outputs=CARD.outputs[:-1])
+    loss = segmentation_loss(named, **asdict(Objective()))
     optimizer = torch.optim.AdamW(head.parameters(), weight_decay=0.1)
     rates = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, STEPS, pct_start=0.1)
     for step in range(STEPS):

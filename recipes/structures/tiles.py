@@ -1,4 +1,4 @@
-"""Real tiles without structure labels, labelled by the teacher and the base model together."""
+"""Real tiles without structure labels, labelled by the teacher and its pupil together."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,8 +10,10 @@ import numpy as np
 import torch
 
 from napari_renal.learn.data.examples import Example, Source, grown
+from napari_renal.models import Model
 from napari_renal.models.card import BORDER
-from napari_renal.models.networks import Scaled
+from napari_renal.models.model import SEGMENTER
+from napari_renal.models.networks import Scaled, load_network
 from recipes import regions
 from recipes.glomeruli.data import estimated_mpp
 from recipes.public import NOT_LABELLED, Item, read_set
@@ -23,13 +25,13 @@ from recipes.structures.unknown import wide_glass
 SIDE_PX = 28 * teacher.TOKEN_PX
 # How many tiles each set gives, and their weight in the mix.
 SHARES = {
-    "glomeruli/hubmap2021": (300, 20),
+    "glomeruli/hubmap2021": (360, 20),
     "glomeruli/hubmap-frozen": (60, 4),
-    "glomeruli/he2024": (130, 8),
-    "glomeruli/cgmh": (130, 7),
-    "glomeruli/bupt": (50, 3),
-    "glomeruli/mouse-he": (40, 3),
-    "structures/hubmap-microvessels": (90, 7),
+    "glomeruli/he2024": (160, 8),
+    "glomeruli/cgmh": (220, 9),
+    "glomeruli/bupt": (70, 3),
+    "glomeruli/mouse-he": (70, 3),
+    "structures/hubmap-microvessels": (90, 8),
     "unlabelled-more": (200, 13),
 }
 SURE, POSSIBLE = 0.55, 0.2
@@ -42,6 +44,9 @@ _CORE, _RIM, _CAPSULE, _TUFT, _VEIN = map(
 class Tile:
     image: np.ndarray
     glomeruli: np.ndarray  # the set's own mask, or NOT_LABELLED
+
+
+Seen = dict[str, tuple[list[Tile], np.ndarray]]  # each set's tiles, and the teacher's odds as bytes
 
 
 def _scaled(name: str, item: Item) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -74,18 +79,20 @@ def tiles(data: Path, name: str, count: int, split: str = "train") -> Iterator[T
 
 
 @torch.no_grad()
-def base_probabilities(base: Scaled, image: np.ndarray) -> np.ndarray:
-    """The mean over the tile and its half turn."""
+def pupil_probabilities(pupil: Scaled, image: np.ndarray) -> np.ndarray:
+    """The mean over the tile and its half turn, among the channels that the teacher has."""
     margin = (32 - len(image) % 16) // 2
     wide = torch.from_numpy(cv2.copyMakeBorder(image, *[margin] * 4, cv2.BORDER_REFLECT))
-    upright, turned = base(torch.stack([wide, wide.flip(0, 1)])).softmax(1)
+    with torch.autocast("cpu", torch.bfloat16):
+        logits = pupil(torch.stack([wide, wide.flip(0, 1)]))
+    upright, turned = logits[:, : len(sets.CHANNELS)].float().softmax(1)
     return ((upright + turned.flip(1, 2)) / 2)[:, margin:-margin, margin:-margin].numpy()
 
 
 def combined(taught: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """The mean of the teacher and the base, each overruled where overlays show it to err.
+    """The mean of the teacher and the pupil, each overruled where overlays show it to err.
 
-    The base calls dilated tubules veins, and the teacher sees glomeruli in infiltrates.
+    The pupil calls dilated tubules veins, and the teacher sees glomeruli in infiltrates.
     """
     ours, theirs = known + known[_VEIN] * taught, taught + taught[[_CAPSULE, _TUFT]].sum(0) * known
     ours[_VEIN] -= known[_VEIN]
@@ -93,9 +100,9 @@ def combined(taught: np.ndarray, known: np.ndarray) -> np.ndarray:
     return np.stack([cv2.GaussianBlur(plane, (0, 0), 0.7) for plane in (ours + theirs) / 2])
 
 
-def labels(tile: Tile, head: teacher.Head, base: Scaled) -> np.ndarray:
+def labels(tile: Tile, taught: np.ndarray, pupil: Scaled) -> np.ndarray:
     """Where the two are unsure, the label permits each channel that is possible."""
-    odds = combined(teacher.probabilities(head, tile.image), base_probabilities(base, tile.image))
+    odds = combined(taught / np.float32(255), pupil_probabilities(pupil, tile.image))
     possible = odds >= np.minimum(POSSIBLE, odds.max(0))
     is_tubule = odds[_CORE] + odds[_RIM] > SURE
     possible[:, is_tubule] = False
@@ -108,15 +115,22 @@ def labels(tile: Tile, head: teacher.Head, base: Scaled) -> np.ndarray:
     allowed[(allowed & sets.VEIN > 0) & wide_glass(tile.image)] |= sets.BACKGROUND
     outlined = (tile.glomeruli > 0) & (tile.glomeruli != NOT_LABELLED)
     allowed[grown(outlined, -5) & (allowed & sets.GLOMERULUS == 0)] = sets.GLOMERULUS
-    return allowed.astype(np.uint8)
+    return allowed.astype(np.uint32)
 
 
-def taught_sources(data: Path, head: teacher.Head, base: Scaled, folder: Path) -> Iterator[Source]:
-    def labelled(own: list[Tile]) -> np.ndarray:
-        return np.stack([labels(tile, head, base) for tile in own])
+def seen_by_teacher(data: Path, head: teacher.Head, folder: Path) -> Seen:
+    def odds(own: list[Tile]) -> np.ndarray:
+        return np.stack([np.uint8(teacher.probabilities(head, t.image) * 255 + 0.5) for t in own])
 
-    for name, (count, weight) in SHARES.items():
-        own = list(tiles(data, name, count))
-        masks = cached(folder / f"{Path(name).name}.npy", partial(labelled, own))
-        examples = [Example(t.image, m.astype(np.uint32)) for t, m in zip(own, masks, strict=True)]
-        yield Source(examples, weight, focus_share=0, zoom=(0.85, 1.33), bend_px=4)
+    found = {name: list(tiles(data, name, count)) for name, (count, _) in SHARES.items()}
+    return {
+        name: (own, cached(folder / f"{Path(name).name}.npy", partial(odds, own)))
+        for name, own in found.items()
+    }
+
+
+def taught_sources(seen: Seen, pupil: Model) -> Iterator[Source]:
+    network = load_network(pupil, SEGMENTER)
+    for name, (own, odds) in seen.items():
+        examples = [Example(t.image, labels(t, o, network)) for t, o in zip(own, odds, strict=True)]
+        yield Source(examples, SHARES[name][1], focus_share=0, zoom=(0.85, 1.33), bend_px=4)

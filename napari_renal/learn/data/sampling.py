@@ -57,7 +57,7 @@ def crop_sampler(
         crops = groups[rng.choice(len(groups), p=odds)][0]
         crop = crops[int(rng.integers(len(crops)))]
         corner, far = np.reshape(crop.box, (2, 2))
-        extent = (far - corner) * (1 + 2 * spec.margin) * np.exp(rng.normal(0, 0.1))
+        extent = (far - corner) * (1 + 2 * spec.margin) * np.exp(rng.normal(0, 0.14))
         extent *= np.exp(rng.normal(0, 0.05, 2))
         centre = (corner + far - 1) / 2 + extent * rng.normal(0, 0.04, 2)
         zoom = tuple(spec.size_px / extent)
