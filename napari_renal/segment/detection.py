@@ -1,13 +1,9 @@
 """One model at work on one slide: blocks of tiles in, predictions out."""
 
 import hashlib
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import islice
 
-import numpy as np
 import shapely
 from shapely import Geometry
 
@@ -25,10 +21,7 @@ from napari_renal.slides import Region
 from napari_renal.study import Origin, Review, SlideObject, SlideStore
 from napari_renal.study.shapes import without_holes
 
-Found = tuple[list[SlideObject], Geometry | None]  # and the part that could not be read
 _ID_CELL_PX = 512
-_AREAS_AHEAD = 3
-_AREAS_REQUESTED = 4  # whose tiles are under way
 
 
 class Detector:
@@ -43,34 +36,10 @@ class Detector:
         self._without_holes = lru_cache(64)(without_holes)  # each tissue piece, for every block
         self._grounds: dict[tuple[Output, Window], list[Instance]] = {}
 
-    def detect(self, areas: Sequence[Geometry]) -> Generator[Found, None, None]:
-        """What each area holds. A thread works a few areas ahead, while the caller saves."""
-        probabilities, pool = self._probabilities, ThreadPoolExecutor(1)
-        windows = (self._grid.window(Region.from_bounds(*area.bounds)).padded(1) for area in areas)
-        unsaved: deque[np.ndarray] = deque(maxlen=_AREAS_AHEAD)
-
-        def work(area: Geometry, stored: np.ndarray) -> Found:
-            for window in islice(windows, 1 if unsaved else _AREAS_REQUESTED):
-                probabilities.request(window)
-            objects = self._objects(area, np.concatenate([stored, *unsaved]))
-            unsaved.append(np.fromiter((item.geometry for item in objects), object))
-            return objects, probabilities.unreadable(area)
-
-        try:
-            coming = (pool.submit(work, area, self._larger_than(area)) for area in areas)
-            begun = deque(islice(coming, _AREAS_AHEAD))
-            while begun:
-                begun.extend(islice(coming, 1))
-                yield begun.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _objects(self, area: Geometry, known: np.ndarray) -> list[SlideObject]:
-        """Those that meet `area`, each whole."""
+    def detect(self, area: Geometry) -> list[SlideObject]:
+        """The objects that meet `area`, each whole."""
         card, grid = self._probabilities.card, self._grid
-        # An area within a known object may see only its hole, so take in the whole object.
-        bounds = shapely.total_bounds([area, *known[shapely.covers(known, area)]])
-        core = grid.window(Region.from_bounds(*bounds.tolist()))
+        core = grid.window(self._with_holders(area))
         shapely.prepare(area)
         found = []
         for output in card.outputs:
@@ -122,10 +91,13 @@ class Detector:
             own = hashlib.sha256(prefix + blob).hexdigest()
             yield f"{digest(*cell)}{own[:2]}-{own[2:6]}-5{own[6:9]}-8{own[9:12]}-{own[12:24]}"
 
-    def _larger_than(self, area: Geometry) -> np.ndarray:
+    def _with_holders(self, area: Geometry) -> Region:
+        """An area within a stored object may see only its hole, so take in the whole object."""
         region, classes = Region.from_bounds(*area.bounds), self._model.card.classes
         size_px = max(region.width, region.height)
-        return self._store.outlines(region, classes=classes, min_size_px=size_px).geometries
+        large = self._store.outlines(region, classes=classes, min_size_px=size_px).geometries
+        holders = large[shapely.covers(large, area)]
+        return Region.from_bounds(*shapely.total_bounds([area, *holders]).tolist())
 
     def _instances(self, output: Output, core: Window) -> list[Instance]:
         if output.is_ground:

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from itertools import islice
 
 import shapely
 from shapely import Geometry
@@ -27,6 +27,7 @@ from napari_renal.study.classes import TISSUE
 from napari_renal.study.shapes import without_holes
 
 _TILES_PER_BLOCK = 3
+_BLOCKS_AHEAD = 5
 _LEAST_BLOCKS_PER_STRIP = 6
 _TISSUE_MARGIN_UM = 15
 _PREREQUISITE_MARGIN_UM = 100
@@ -96,12 +97,17 @@ def _run(
         pending = [block for block in blocks if keys[block] not in saved]
         done = len(blocks) - len(pending)
         yield Progress(model.name, done, max(len(blocks), 1))
-        with closing(detector.detect([blocks[block] for block in pending])) as results:
-            for block, (found, lost) in zip(pending, results, strict=True):
-                area, done = blocks[block], done + 1
-                store.runs.save_block(run, keys[block], area, found, unreadable=lost)
-                reach = shapely.total_bounds([area, *(item.geometry for item in found)]).tolist()
-                yield Progress(model.name, done, len(blocks), Region.from_bounds(*reach))
+        coming = (Region.from_bounds(*blocks[block].bounds) for block in pending)
+        for index, block in enumerate(pending):
+            for bounds in islice(coming, 1 if index else _BLOCKS_AHEAD):
+                probabilities.request(probabilities.grid.window(bounds).padded(1))
+            area = blocks[block]
+            found = detector.detect(area)
+            store.runs.save_block(
+                run, keys[block], area, found, unreadable=probabilities.unreadable(area)
+            )
+            reach = shapely.total_bounds([area, *(item.geometry for item in found)]).tolist()
+            yield Progress(model.name, done + index + 1, len(blocks), Region.from_bounds(*reach))
 
 
 def _tissue(store: SlideStore) -> Geometry:
