@@ -43,7 +43,7 @@ def find_instances(probabilities: Probabilities, output: Output, core: Window) -
         return []
     if reach:
         _grow(labels, probability > int(255 * output.threshold), reach)
-        strips = Strips.of(labels, strips.count)
+        strips = Strips.of(labels, strips.size)
     min_px = output.min_area_um2 / grid.mpp**2
     left, top, right, bottom = boxes = strips.boxes()
     wanted &= (right - left) * (bottom - top) >= min_px

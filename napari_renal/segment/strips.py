@@ -8,7 +8,7 @@ import numpy as np
 
 
 class Strips(NamedTuple):
-    count: int  # of objects, which are numbered from 0
+    size: int  # how many objects there are; they are numbered from 0
     owner: np.ndarray
     y: np.ndarray
     x: np.ndarray
@@ -35,7 +35,7 @@ class Strips(NamedTuple):
 
     def boxes(self) -> np.ndarray:
         """Left, top, right and bottom, as four rows with a column for each object."""
-        boxes = np.zeros((4, self.count), np.intp)
+        boxes = np.zeros((4, self.size), np.intp)
         boxes[:2] = np.iinfo(np.intp).max
         np.minimum.at(boxes[0], self.owner, self.x)
         np.minimum.at(boxes[1], self.owner, self.y)
@@ -45,7 +45,7 @@ class Strips(NamedTuple):
 
     def totals(self, values: np.ndarray | None = None) -> np.ndarray:
         """For each object, the sum of a value for each of its strips, or else their number."""
-        return np.bincount(self.owner, values, self.count)
+        return np.bincount(self.owner, values, self.size)
 
     def sums(self, image: np.ndarray) -> np.ndarray:
         """For each object, the sum of the image's bytes under it."""

@@ -42,7 +42,7 @@ def trace(masks: Sequence[Placed], *, smooth: bool = True) -> np.ndarray:
 
 def trace_strips(strips: Strips) -> np.ndarray:
     """The same as `trace`, for objects that are given as strips."""
-    if not strips.count:
+    if not strips.size:
         return np.empty(0, object)
     left, top, right, bottom = strips.boxes()
     sheet = _Sheet(left, top, right - left, bottom - top)

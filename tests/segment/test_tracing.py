@@ -33,7 +33,7 @@ def test_strips_give_what_their_masks_give():
     kept = rng.random(count - 1) < 0.7
     masks = [labels == index + 1 for index in np.flatnonzero(kept)]
     strips = Strips.of(labels, count - 1).only(kept)
-    assert strips.count == len(masks) > 30
+    assert strips.size == len(masks) > 30
     assert strips.sums(image).tolist() == [image[mask].sum() for mask in masks]
     expected = trace([(mask, 7, -3) for mask in masks])
     assert shapely.equals_identical(trace_strips(strips.moved(7, -3)), expected).all()
