@@ -10,6 +10,8 @@ from pathlib import Path
 from napari_renal.learn.data.examples import Source
 from napari_renal.learn.settings import Schedule
 from napari_renal.models import Model
+from napari_renal.models.model import SEGMENTER
+from napari_renal.models.networks import load_network, save_network
 from recipes.public import index_rows
 from recipes.running import arguments, stage
 from recipes.steadiness import steady_segmenter
@@ -51,6 +53,13 @@ def for_people(data: Path, stages: Path) -> tuple[Model, list[Source]]:
     return stage(stages / "steady", partial(train, last, STEADY, start=taught, twins=True)), last
 
 
+def go_halfway_back(model: Model, start: Model) -> None:
+    """The mean of the weights before and after keeps what was learnt of human tissue."""
+    network, before = load_network(model, SEGMENTER), load_network(start, SEGMENTER).state_dict()
+    network.load_state_dict({k: (v + before[k]) / 2 for k, v in network.state_dict().items()})
+    save_network(network, model.folder / SEGMENTER)
+
+
 def build(data: Path, out: Path) -> None:
     stages = out / "stages"
     steady, human = for_people(data, stages)
@@ -58,6 +67,7 @@ def build(data: Path, out: Path) -> None:
     def finish(folder: Path, without: str = "") -> None:
         mice = sources.mouse_source(data, without)
         train([*human, mice], WITH_MICE, folder, start=steady, twins=True)
+        go_halfway_back(Model.from_folder(folder), steady)
 
     stage(out, finish)
     rows = index_rows(data, sources.MOUSE, "train", "validation")

@@ -49,7 +49,7 @@ CARD = Card(
             threshold=0.4,
             core_threshold=0.6,
             min_area_um2=250,
-            min_confidence=0.75,
+            min_confidence=0.7,
             inside=TISSUE,
             outside=(GLOMERULUS, ARTERY),
         ),
