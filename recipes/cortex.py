@@ -60,7 +60,7 @@ CARD = Card(
     limitations=(
         "It often calls medulla cortex, having seen only six stretches of it. Check its map.",
         "In doubt it says cortex. Fat, capsule and large vessels are often left in the cortex.",
-        "In rodents, parts of the cortex can be called medulla.",
+        "Compressed or scarred cortex, and that of rodents, can be called something else.",
     ),
 )
 IN_CORTEX, IN_MEDULLA, IN_OTHER = (bits(CHANNELS, name) for name in CHANNELS)

@@ -16,7 +16,7 @@ def arguments(description: str | None, *, base: bool = False) -> argparse.Namesp
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
     parser.add_argument("--out", type=Path, required=True, help="the model's folder")
     if base:
-        parser.add_argument("--base", type=Path, help="the base model, to save training it")
+        parser.add_argument("--base", type=Path, help="the model to start from")
     return parser.parse_args()
 
 

@@ -7,6 +7,7 @@ from napari_renal.learn.evaluate.evaluation import predict
 from napari_renal.learn.settings import PRESETS, Schedule
 from napari_renal.learn.train.growth import with_bare_classes
 from napari_renal.learn.train.losses import label_loss, segmentation_loss
+from napari_renal.learn.train.muon import Muon
 from napari_renal.learn.train.training import train_segmenter
 from napari_renal.models import Model
 from napari_renal.segment.compiler import compile_model
@@ -32,9 +33,18 @@ def test_a_partial_label_is_content_with_any_of_its_channels():
     assert label_loss(probabilities.log(), torch.tensor([6, 6])) == pytest.approx(0.2231, abs=1e-3)
 
 
-def test_an_interrupted_training_ends_with_the_same_weights(sources, tmp_path):
+def test_muon_steps_as_far_along_a_filters_weak_directions_as_along_its_strong_ones():
+    weight = torch.nn.Parameter(torch.zeros(3, 2, 3, 3))
+    weight.grad = (torch.eye(3, 18) * torch.tensor([[1], [0.2], [0.05]])).view_as(weight)
+    Muon([weight], lr=1).step()
+    steps = -weight.flatten(1).diagonal()
+    assert steps.min() > steps.max() / 2 > 0
+
+
+@pytest.mark.parametrize("muon", [False, True])
+def test_an_interrupted_training_ends_with_the_same_weights(sources, tmp_path, muon):
     def train(name, report=lambda _: None):
-        schedule = Schedule(steps=4, patch_px=32, batch_size=2, head_rate=3)
+        schedule = Schedule(steps=4, patch_px=32, batch_size=2, head_rate=3, muon=muon)
         options = {"pretrained": False, "device": "cpu", "report": report}
         train_segmenter(discs.CARD, sources, schedule, tmp_path / name, **options)
         return Model.from_folder(tmp_path / name).digest
