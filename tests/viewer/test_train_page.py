@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+import shapely
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QDialog, QFileDialog, QInputDialog
@@ -9,7 +10,7 @@ from napari_renal.learn import versions
 from napari_renal.learn.request import Request
 from napari_renal.models import load_model
 from napari_renal.segment import run_models
-from napari_renal.study import Study, Verdict
+from napari_renal.study import Study, Verdict, editing
 from napari_renal.study.findings import ISCHEMIC, NO_LESION
 from napari_renal.viewer.editing.finding_keys import keyed_findings
 from napari_renal.viewer.pages.train.grid import Grid
@@ -193,3 +194,47 @@ def test_scribbles_change_no_object_and_keys_adopt_what_they_taught(window, mode
     assert versions.number_in_use(study, "discs") == 1
     assert len(window.objects("Glomerulus")) <= len(before) - len(decoys) / 2
     window.window.activateWindow()
+
+
+@pytest.fixture
+def scribbled_study(tmp_path):
+    """An adapted version is better here, but nothing is marked reviewed to test it on."""
+    study = Study(tmp_path / "study", create=True)
+    decoys = discs.add_slide(study, 0, decoys=0.5, reviewed=False)
+    rounds = [disc.geometry for disc in discs.draw(0, decoys=0.5)[1]]
+    with study.store("slide0") as store:
+        for shapes, is_in in ((rounds[:3], True), (decoys[:4], False)):
+            for shape in shapes:
+                ring = shapely.LineString(shape.buffer(-6).exterior)
+                editing.scribble(store, ring, "Glomerulus", is_in=is_in)
+    return study
+
+
+def test_a_version_taken_untested_leaves_use_once_judged_worse(window, model, scribbled_study):
+    page = open_page(window, scribbled_study, model)
+    window.press_button("Adapt now")
+    press(window, page.findChild(SideBySide), "Escape")
+    window.press_button("Use")
+    assert page.history.verdict.text().startswith("In use, untested.")
+    window.press_button("Adapt now")
+    assert "Nothing is corrected since version 1" in window.message
+    window.press_button("Choose side by side…")
+    choosing = (dialog := page.findChildren(SideBySide)[-1]).choosing
+    while not choosing.is_over:
+        press(window, dialog, "Right" if choosing.sides[0].outline.is_empty else "Left")
+    assert versions.number_in_use(scribbled_study, "discs") == 0
+    assert "Worse" in page.history.verdict.text()
+    window.window.activateWindow()
+
+
+@pytest.mark.parametrize("meanwhile", ["a blinded read", "another study"])
+def test_the_choice_waits_for_whoever_has_moved_on(window, model, scribbled_study, meanwhile):
+    page = open_page(window, scribbled_study, model)
+    QTest.mouseClick(page.adapt, Qt.MouseButton.LeftButton)
+    if meanwhile == "a blinded read":
+        window.desk.set_reader("Second", blind=True)
+    else:
+        window.desk.open_study(Study(scribbled_study.folder.with_name("other"), create=True))
+    window.page("Train")
+    assert versions.find_version(scribbled_study, "discs", 1).awaits_choice
+    assert not any(dialog.isVisible() for dialog in page.findChildren(SideBySide))

@@ -73,10 +73,12 @@ class History:
         version, outcome = self._selected, self._selected.outcome
         self.table.setText(_table(outcome))
         self.table.setVisible(bool(outcome.rows))
-        step = _next_step(version, version.number == in_use)
-        self.verdict.setText(" ".join([outcome.summary, *outcome.notes, step]))
+        is_used = version.number == in_use
+        is_untested = is_used and outcome.is_unsure
+        summary = f"In use, untested. {outcome.objection}" if is_untested else outcome.summary
+        self.verdict.setText(" ".join([summary, *outcome.notes, _next_step(version, is_used)]))
         self.pictures.setEnabled((version.folder / PICTURES).exists())
-        self.use.setEnabled(outcome.standing is not Standing.WORSE and version.number != in_use)
+        self.use.setEnabled(outcome.standing is not Standing.WORSE and not is_used)
         self.roll_back.setEnabled(in_use != ORIGINAL)
 
     def tell(self, version: Version) -> None:
@@ -88,8 +90,21 @@ class History:
 
     def choose(self, version: Version) -> None:
         dialog = SideBySide(self._page, version)
-        dialog.settled.connect(self.tell)
+        dialog.settled.connect(self._on_settled)
         dialog.start()
+
+    def _on_settled(self, version: Version) -> None:
+        """A version that was taken untested leaves use if it proves worse."""
+        name = version.folder.parent.name
+        with self._messenger.catching():
+            is_used = versions.number_in_use(self._desk.study, name) == version.number
+            if is_used and version.outcome.standing is Standing.WORSE:
+                self._leave(name)
+            elif is_used and version.outcome.is_unsure:
+                self._messenger.say(f"Too little to tell. Version {version.number} stays in use.")
+                self._page.refresh_soon()
+            else:
+                self.tell(version)
 
     @property
     def _selected(self) -> Version:
@@ -101,9 +116,13 @@ class History:
         self._changed_to(name, version.number, redraw=version.outcome.is_quick)
 
     def _roll_back(self) -> None:
-        study, name = self._desk.study, self._models.require().name
+        self._leave(self._models.require().name)
+
+    def _leave(self, name: str) -> None:
+        study = self._desk.study
         left = versions.number_in_use(study, name)
-        was_quick = any(v.number == left and v.outcome.is_quick for v in self._versions)
+        known = versions.versions(study, name)
+        was_quick = any(v.number == left and v.outcome.is_quick for v in known)
         self._changed_to(name, versions.roll_back(study, name), redraw=was_quick)
 
     def _changed_to(self, name: str, number: int, *, redraw: bool) -> None:

@@ -15,7 +15,7 @@ from napari_renal.learn.request import DEFAULT_MINUTES, Request
 from napari_renal.learn.retraining import has_unfinished
 from napari_renal.learn.train.growth import with_bare_classes
 from napari_renal.learn.train.lesions import MIN_EXAMPLES
-from napari_renal.learn.versions import Version
+from napari_renal.learn.versions import Version, number_in_use
 from napari_renal.models import available_models, load_model
 from napari_renal.models.devices import has_torch
 from napari_renal.progress import Progress
@@ -116,7 +116,18 @@ class OutlinesPage(Page):
 
     def _adapt(self) -> None:
         study, model = self.desk.study, self.choice.require()
-        self._start(lambda: adapt_on_study(study, model), f"Adapting {model.name}")
+        in_use = number_in_use(study, model.name)
+
+        def show(version: Version) -> None:
+            if version.number == in_use:
+                self.messenger.say(f"Nothing is corrected since version {in_use}, which is in use.")
+                return
+            self._on_learnt(version)
+            # Elsewhere it would take the keys of a review, or show calls to a blinded reader.
+            if version.awaits_choice and self.isVisible() and not self.desk.options.blind:
+                self.history.choose(version)
+
+        self._start(lambda: adapt_on_study(study, model), f"Adapting {model.name}", show)
 
     def _redraw(self, model_name: str) -> None:
         """Run the version in use on the view."""
@@ -168,13 +179,23 @@ class OutlinesPage(Page):
             self.stage.setText("Stopping…")
             return
         study, model, request = self.desk.study, self.choice.require(), self.request()
-        self._start(lambda: train_in_child(study, model, request), f"Training {model.name}")
+        self._start(
+            lambda: train_in_child(study, model, request), f"Training {model.name}", self._on_learnt
+        )
         self.messenger.say("You can go on working. What you review from now on counts next time.")
 
-    def _start(self, work: Callable[[], object], description: str) -> None:
+    def _start(
+        self, work: Callable[[], object], description: str, show: Callable[[Version], None]
+    ) -> None:
+        study = self.desk.study
+
+        def deliver(version: Version) -> None:
+            if self.desk.study is study:
+                show(version)
+
         self.stage.setText("Starting…")
         self._task = self.tasks.run(
-            work, description=description, on_yield=self._on_update, on_result=self._on_learnt
+            work, description=description, on_yield=self._on_update, on_result=deliver
         )
         self._task.finished.connect(self._on_finished)
         self.refresh_soon()
@@ -185,8 +206,6 @@ class OutlinesPage(Page):
     def _on_learnt(self, version: Version) -> None:
         self.desk.refresh()
         self.history.tell(version)
-        if version.outcome.is_quick and version.awaits_choice:
-            self.history.choose(version)
 
     def _on_finished(self) -> None:
         if self._task is not None and self._task.is_cancelled:
