@@ -5,6 +5,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QFileDialog
 
 from napari_renal.study import judging
+from napari_renal.viewer.pages.measure.audit import AuditDialog
 from napari_renal.viewer.pages.score.agreement import AgreementDialog
 from tests.scores.biopsies import give
 from tests.viewer.driver import LEFT
@@ -52,6 +53,20 @@ def test_a_sheet_leads_to_its_objects_and_is_scored_by_key_and_filed(ui, tmp_pat
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(path), ""))
     ui.press_button(page.report)
     assert all(part in path.read_text("utf-8") for part in ("M0 E1 S1 T1 C0", "IgA nephropathy"))
+
+
+def test_scarring_is_audited_from_the_sheet_but_not_in_a_blinded_read(ui):
+    page = open_sheet(ui, "oxford")
+    follow(ui, page.lines.rows[3], "Audit")
+    dialog = page.findChild(AuditDialog)
+    for key in [Qt.Key.Key_S] * 20 + [Qt.Key.Key_Escape]:
+        QTest.keyClick(dialog, key)
+    ui.window.activateWindow()
+    ui.wait_until(lambda: "T2" in page.summary.text(), seconds=30)
+    ui.desk.options.blind = True
+    ui.wait_until(lambda: page.card is not None)
+    follow(ui, page.lines.rows[3], "Audit")
+    assert "by eye" in ui.message and not any(d.isVisible() for d in page.findChildren(AuditDialog))
 
 
 def test_a_blinded_reader_sees_no_others_score_and_a_disagreement_is_settled(ui):

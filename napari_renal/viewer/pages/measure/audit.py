@@ -17,19 +17,39 @@ from qtpy.QtGui import (
 from qtpy.QtWidgets import QDialog, QMessageBox, QPushButton, QVBoxLayout, QWidget
 
 from napari_renal.errors import RenalError
-from napari_renal.measure.audit import SKIPPED, Audit, Estimate
+from napari_renal.measure.audit import SKIPPED, Audit, Estimate, begin_audit
 from napari_renal.measure.audit.questions import SCARRED
 from napari_renal.measure.wording import sentence
 from napari_renal.report.pictures import Picture
 from napari_renal.slides import Region
 from napari_renal.study.audits import Point
 from napari_renal.viewer.editing.session import Session
+from napari_renal.viewer.pages.page import Page
 from napari_renal.viewer.widgets import label, pixmap, row
 
 _SIDE_PX = 560
 _FIELD_UM, _SCAR_FIELD_UM = 180, 700
 _ZOOM_STEP, _ZOOM_RANGE = 1.5, (0.2, 12.0)
 _ACCENT = QColor("#0072B2")
+
+
+def open_audit(page: Page, question: str) -> None:
+    desk = page.desk
+    session = desk.require_stage().session
+
+    def show(audit: Audit) -> None:
+        if desk.session is session:
+            dialog = AuditDialog(session, audit, page)
+            dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            dialog.finished.connect(lambda: desk.refresh())
+            dialog.open()
+
+    page.tasks.run(
+        lambda: begin_audit(session.study, session.store, question),
+        description="Drawing points",
+        on_result=show,
+        can_cancel=False,
+    )
 
 
 class AuditDialog(QDialog):

@@ -2,15 +2,16 @@
 
 from functools import partial
 
-from qtpy.QtCore import Qt, QUrl
+from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
 
 from napari_renal.measure import SlideMeasurements
-from napari_renal.measure.audit import QUESTIONS, Audit, begin_audit
+from napari_renal.measure.audit import QUESTIONS
 from napari_renal.quality import Doubt, Fault
 from napari_renal.segment.batch.record import BATCH_PAGE
 from napari_renal.slides import Modality
 from napari_renal.viewer.menus import Menu
+from napari_renal.viewer.pages.measure.audit import open_audit
 from napari_renal.viewer.pages.page import Page
 
 _OVERRULINGS = {
@@ -37,7 +38,7 @@ class TrustButtons:
 
     def _fill_questions(self, menu: Menu) -> None:
         for name, question in QUESTIONS.items():
-            menu.add(f"{question.title}…", partial(self._begin, name))
+            menu.add(f"{question.title}…", partial(open_audit, self._page, name))
 
     def _fill_doubts(self, menu: Menu) -> None:
         menu.add("All slides at a glance", self._show_all)
@@ -46,26 +47,6 @@ class TrustButtons:
                 menu.add(_OVERRULINGS[doubt.fault], partial(self._overrule, doubt.fault))
         if (store := menu.desk.store) and store.checks.overruled():
             menu.add("Let overruled doubts stand again", self._overrule)
-
-    def _begin(self, question: str) -> None:
-        from napari_renal.viewer.pages.measure.audit import AuditDialog
-
-        desk = self._page.desk
-        session = desk.require_stage().session
-
-        def show(audit: Audit) -> None:
-            if desk.session is session:
-                dialog = AuditDialog(session, audit, self._page)
-                dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-                dialog.finished.connect(lambda: desk.refresh())
-                dialog.open()
-
-        self._page.tasks.run(
-            lambda: begin_audit(session.study, session.store, question),
-            description="Drawing points",
-            on_result=show,
-            can_cancel=False,
-        )
 
     def _overrule(self, fault: Fault | None = None) -> None:
         desk = self._page.desk

@@ -10,7 +10,7 @@ from napari_renal.measure.scores import Card, Line
 from napari_renal.study.classes import IFTA
 from napari_renal.viewer.widgets import label, row, tooltip
 
-SHOW, JUDGE, DRAW = "Show", "Judge", "Draw"
+SHOW, JUDGE, AUDIT, DRAW = "Show", "Judge", "Audit", "Draw"
 _ACCENT = "#2B8CD6"
 _ROW = "Row {{ border: 1px solid {}; border-radius: 4px }}"
 _VALUE = "QToolButton {{ min-width: 20px; min-height: 18px; border: 2px {} }}"
@@ -143,4 +143,4 @@ class Lines(QScrollArea):
 def _links(line: Line) -> list[str]:
     rule, share = line.item.rule, line.proposal.share
     links = [SHOW] * bool(share and share.behind) + [JUDGE] * bool(share and share.waiting)
-    return links + [DRAW] * bool(rule and rule.of == IFTA)
+    return links + [AUDIT, DRAW] * bool(rule and rule.of == IFTA)

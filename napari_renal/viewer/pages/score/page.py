@@ -7,6 +7,7 @@ from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QFileDialog, QLineEdit
 
 from napari_renal.errors import RenalError
+from napari_renal.measure.audit.questions import SCARRED
 from napari_renal.measure.scores import Card, Line, read_cards, readers_agreement, set_scores
 from napari_renal.measure.scores.agreement import NO_PAIRS, Agreement, Disagreement
 from napari_renal.measure.scores.sheets import score_findings_of
@@ -18,7 +19,7 @@ from napari_renal.viewer.editing.options import Tool
 from napari_renal.viewer.messenger import Messenger
 from napari_renal.viewer.pages.page import Page
 from napari_renal.viewer.pages.score.agreement import AgreementDialog
-from napari_renal.viewer.pages.score.lines import DRAW, JUDGE, Lines
+from napari_renal.viewer.pages.score.lines import AUDIT, DRAW, JUDGE, Lines
 from napari_renal.viewer.tasks import Task, TaskRunner
 from napari_renal.viewer.widgets import combo, label
 
@@ -167,9 +168,13 @@ class ScorePage(Page):
 
     def _on_followed(self, line: Line, link: str) -> None:
         with self.messenger.catching():
-            if link == DRAW and self.desk.options.blind:
-                raise RenalError("A blinded read hides IFTA outlines. Score this item by eye.")
-            if link == DRAW:
+            if link in (AUDIT, DRAW) and self.desk.options.blind:
+                raise RenalError("A blinded read hides the scarring. Score this item by eye.")
+            if link == AUDIT:
+                from napari_renal.viewer.pages.measure.audit import open_audit  # loads matplotlib
+
+                open_audit(self, SCARRED.name)
+            elif link == DRAW:
                 self.desk.options.class_name, self.desk.options.tool = IFTA, Tool.POLYGON
                 self.desk.page_requested.emit("Review")
                 self.messenger.say("Drag around each scarred area. With none, score it by eye.")
