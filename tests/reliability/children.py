@@ -19,7 +19,7 @@ needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="forks, and dro
 def fork_server():
     from multiprocessing import forkserver
 
-    libraries = ["onnxruntime", "zarr", "dask_image.ndfilters", "dask_image.ndmeasure"]
+    libraries = ["onnxruntime", "scipy.ndimage"]
     forkserver.set_forkserver_preload(["napari_renal.segment.batch.cluster", *libraries, __name__])
     forkserver.ensure_running()
     return multiprocessing.get_context("forkserver")
