@@ -21,7 +21,7 @@ from napari_renal.sections.warp import Rigid, Warp, as_points, as_xy
 from napari_renal.slides import Slide
 from napari_renal.study import SlideStore, Study
 
-_METHOD = 4  # raise it when matching changes, so that stored results are worked out again
+_METHOD = 5  # raise it when matching changes, so that stored results are worked out again
 # A piece is tried against so many of a series, and no more once it has matched so many.
 _MOST_TRIES, _ENOUGH_MATCHES = 8, 3
 _TRIES_ONCE_PLACED = 3  # against each further series, to which it can belong only in part

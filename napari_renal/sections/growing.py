@@ -1,7 +1,7 @@
 """Testing a guess by what it predicts.
 
-From the seed outwards, the map so far predicts where the next glomerulus, artery or square of
-texture lies in the other piece, and how exactly. What is found there is weighed against chance, and
+From the seed outwards, the map so far predicts where the next glomerulus, artery, gap or square
+of texture lies in the other piece, and how exactly. What is found there is weighed against chance, and
 then refines the map. Since each find is weighed before it is used, a flexible map cannot fake it.
 """
 
@@ -44,6 +44,7 @@ def grown(first: Piece, second: Piece, seed: Seed) -> tuple[Warp, float, bool]:
     clues = [
         _Clue(_thinned(ours), theirs, GLOMERULUS_ERROR_UM, 1.4, 2),
         _Clue(_thinned(first.arteries), second.arteries, 25, 1, 2),
+        _Clue(first.gaps, second.gaps, 25, 1, 2),
         # Texture lasts from one section to the next, but not from one level to the next.
         _Clue(squares, None, 10, 0.5, 1.5),
     ]

@@ -20,6 +20,8 @@ from napari_renal.slides.geometry import PixelSize
 PITCH_UM = 10.0
 _MARGIN_UM = 60.0
 _MOST_FEATURES, _MOST_FEATURE_PX = 1500, 1e6
+_LEAST_WITH_GAPS_UM2 = 20e6  # more than any needle core, whose gaps are mostly tears
+_LEAST_GAP_UM2, _MOST_GAPS = 3000, 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,15 +62,15 @@ class Piece:
         """Whether its marks say nothing: they lie on a blank picture, or on a grid."""
         if self.texture is not None and (np.abs(self.texture) > 0.5).sum() < 0.3 * self._area_px:
             return True
-        return len(self.glomeruli) > 2 and bool(np.ptp(self._gaps) < 1)
+        return len(self.glomeruli) > 2 and bool(np.ptp(self._spacings) < 1)
 
     @cached_property
     def is_pattern(self) -> bool:
         """Whether its glomeruli are spaced more evenly than in any kidney: all its parts match."""
-        return len(self.glomeruli) > 8 and bool(self._gaps.std() < 0.15 * self._gaps.mean())
+        return len(self.glomeruli) > 8 and bool(self._spacings.std() < 0.15 * self._spacings.mean())
 
     @cached_property
-    def _gaps(self) -> np.ndarray:
+    def _spacings(self) -> np.ndarray:
         """From each glomerulus to the next."""
         return KDTree(as_xy(self.glomeruli)).query(as_xy(self.glomeruli), 2)[0][:, 1]
 
@@ -97,7 +99,7 @@ class Piece:
         return resampled(grey, places, size, cv2.BORDER_REPLICATE)
 
     def forget_picture(self) -> None:
-        for large in ("texture", "features"):
+        for large in ("_picture", "texture", "features"):
             vars(self).pop(large, None)
 
     def pixels(self, points: np.ndarray) -> np.ndarray:
@@ -107,13 +109,9 @@ class Piece:
     @cached_property
     def texture(self) -> np.ndarray | None:
         """The picture's detail, at even contrast whatever the stain, and 0 off the tissue."""
-        if (picture := self.load_picture(self)) is None:
+        if (picture := self._picture) is None:
             return None
-        mask = np.zeros(picture.shape, np.uint8)
-        ring = self.pixels(as_points(shapely.get_coordinates(self.shape)))
-        cv2.fillPoly(mask, [as_xy(ring).round().astype(np.int32)], 1)
-        # The edge of any core looks like that of any other.
-        inside = cv2.erode(mask, np.ones((5, 5), np.uint8)).astype(np.float32)
+        inside = self._inside(picture.shape).astype(np.float32)
 
         def smooth(values: np.ndarray, sigma: float) -> np.ndarray:
             total, weight = (cv2.GaussianBlur(v, (0, 0), sigma) for v in (values * inside, inside))
@@ -122,6 +120,19 @@ class Piece:
         grey = picture.astype(np.float32)
         detail = smooth(grey, 0.8) - smooth(grey, 8)
         return inside * detail / np.sqrt(smooth(detail**2, 8) + 1)
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """The centres of the largest empty spaces, such as veins, which no stain changes."""
+        if self.shape.area < _LEAST_WITH_GAPS_UM2 or (picture := self._picture) is None:
+            return np.empty(0, complex)
+        inside = self._inside(picture.shape) > 0
+        typical, glass = np.median(picture[inside]), np.median(picture[~inside])
+        empty = inside & (cv2.GaussianBlur(picture, (0, 0), 1) > glass - (glass - typical) / 4)
+        _, _, boxes, centres = cv2.connectedComponentsWithStats(empty.view(np.uint8))
+        areas = boxes[1:, cv2.CC_STAT_AREA] * PITCH_UM**2
+        largest = np.argsort(-areas)[: min(_MOST_GAPS, np.count_nonzero(areas > _LEAST_GAP_UM2))]
+        return self._frame[0](as_points(centres[1:][largest]) * PITCH_UM)
 
     @cached_property
     def features(self) -> Features | None:
@@ -139,6 +150,17 @@ class Piece:
             frame.turn * np.exp(1j * np.radians([point.angle for point in found])),
             np.sqrt(rows / np.maximum(rows.sum(axis=1, keepdims=True), 1)),  # RootSIFT
         )
+
+    @cached_property
+    def _picture(self) -> np.ndarray | None:
+        return self.load_picture(self)
+
+    def _inside(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Short of the edge, since that of any core looks like that of any other."""
+        mask = np.zeros(shape, np.uint8)
+        ring = self.pixels(as_points(shapely.get_coordinates(self.shape)))
+        cv2.fillPoly(mask, [as_xy(ring).round().astype(np.int32)], 1)
+        return cv2.erode(mask, np.ones((5, 5), np.uint8))
 
     @cached_property
     def _frame(self) -> tuple[Rigid, tuple[int, int]]:

@@ -128,7 +128,8 @@ def laid_on(first: Piece, second: Piece, start: Rigid, cost: float) -> Seed | No
         if step < 4:
             moved = Rigid.fit(ours[rows], goals, start.mirrored)(ours)
         else:
-            moved = affine @ np.linalg.lstsq(affine[rows], goals, rcond=None)[0]
+            terms = affine[rows]
+            moved = affine @ np.linalg.solve(terms.T @ terms, terms.T @ goals)
     rigid = Rigid.fit(ours, moved, start.mirrored)
     strain = np.abs(rigid(ours) - moved).mean() / np.abs(along).mean()
     if strain > _MOST_STRAIN:
@@ -149,8 +150,10 @@ def laid_on(first: Piece, second: Piece, start: Rigid, cost: float) -> Seed | No
 
 def _nearest(points: np.ndarray, among: np.ndarray) -> np.ndarray:
     """Indices in `among`. For a few hundred, one product of matrices is quicker than a tree."""
-    ours = np.stack([points.real, points.imag, np.ones(points.shape)], axis=-1)
-    return (ours @ np.array([-2 * among.real, -2 * among.imag, abs(among) ** 2])).argmin(axis=-1)
+    points, among = points - among[0], among - among[0]  # small enough for single precision
+    ours = np.stack([points.real, points.imag, np.ones(points.shape)], axis=-1, dtype=np.float32)
+    theirs = np.array([-2 * among.real, -2 * among.imag, abs(among) ** 2], np.float32)
+    return (ours @ theirs).argmin(axis=-1)
 
 
 def _comparable(first: Piece, second: Piece) -> bool:

@@ -3,15 +3,17 @@ from itertools import combinations
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 from shapely import affinity
 
-from napari_renal import measure_study, open_slide
+from napari_renal import Study, analyze, measure_study, open_slide
 from napari_renal.samples import SyntheticKidney, SyntheticSeries
 from napari_renal.samples.kidney.layout import Kind
 from napari_renal.samples.pyramid import write_pyramid
 from napari_renal.sections import biopsy
+from napari_renal.sections.warp import as_points
 from napari_renal.study import SlideObject, judging
 from tests.learn import discs
 from tests.measure.builders import add_slide, predicted, record_run
@@ -134,3 +136,18 @@ def test_an_unsure_outline_that_two_close_sections_lack_counts_once_it_is_accept
 def test_a_pattern_is_no_series_of_sections(study):
     discs.add_slide(study, 7, columns=6, rows=5)
     assert measure_study(study).slides["glomerulus_count"].item() == 30
+
+
+def test_whole_sections_in_stains_that_share_no_texture_match_by_their_gaps(shared_data, tmp_path):
+    folder = shared_data / "serial-rat"
+    index = pd.read_csv(folder / "index.csv")
+    paths = [folder / name for name in index["image"]]
+    analyze(paths, tmp_path, models="tissue", mpp=10, species="mouse")
+    for store in (study := Study(tmp_path)).stores():
+        store.update_record(patient="Rat")
+    stack = links_of(study, paths[0].stem).stack
+    here, there = (pd.read_csv(folder / name, index_col=0) for name in index["landmarks"])
+    both = here.index.intersection(there.index)
+    here, there = (as_points(10.0 * marks.loc[both].to_numpy()) for marks in (here, there))
+    (landing,) = stack.follow(stack.piece_at(paths[0].stem, here.mean()), here)
+    assert np.median(np.abs(landing.points - there)) < 45
