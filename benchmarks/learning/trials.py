@@ -1,6 +1,7 @@
 """Ten minutes of correction, then Adapt now or Train, and the verdict, as the Train page does."""
 
 import shutil
+import sys
 from collections.abc import Sequence
 from functools import cache, cached_property
 from pathlib import Path
@@ -72,6 +73,7 @@ class Trial:
                 version = completed(adapt_on_study(study, self.model))
             else:
                 version = train_on_study(study, self.model, Request(steps=STEPS, seed=self.seed))
+            print(folder.relative_to(self._home.parent), version.outcome.summary, file=sys.stderr)
             keys = self._choose(study, version) if version.awaits_choice else 0
             shutil.rmtree(folder, ignore_errors=True)
             model = Model.from_folder(versions.share(Model.from_folder(version.folder), folder))

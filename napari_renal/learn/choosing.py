@@ -13,9 +13,14 @@ from napari_renal.files import write_text
 from napari_renal.learn import versions
 from napari_renal.learn.evaluate.differences import Difference, Reading, find_differences
 from napari_renal.learn.evaluate.evaluation import predicting
-from napari_renal.learn.evaluate.gate import Ruling, Standing, rule_on_choices
+from napari_renal.learn.evaluate.gate import (
+    Ruling,
+    Standing,
+    rule_on_choices,
+    rule_with_nothing_to_show,
+)
 from napari_renal.learn.evaluate.paired import Changes
-from napari_renal.learn.versions import DIFFERENCES, Version
+from napari_renal.learn.versions import DIFFERENCES, Outcome, Version
 from napari_renal.models import Model
 from napari_renal.progress import Progress
 from napari_renal.segment import RunOptions
@@ -25,9 +30,15 @@ from napari_renal.study.species import one_species
 
 
 def prepare_choice(
-    study: Study, old: Model, folder: Path, options: RunOptions
-) -> Generator[Progress, None, None]:
-    """Keep the places where the model in `folder` differs from `old`, for `Choosing`."""
+    study: Study, old: Model, folder: Path, options: RunOptions, outcome: Outcome
+) -> Generator[Progress, None, Outcome]:
+    """If the outcome is unsure, keep the places where the model in `folder` differs from `old`.
+
+    If there are none for `Choosing` to show, the test alone has to settle it.
+    """
+    (folder / DIFFERENCES).unlink(missing_ok=True)
+    if not outcome.is_unsure:
+        return outcome
     slides, new = one_species(study, study.slide_names, options.species), Model.from_folder(folder)
     with predicting(options, study) as predict:
         found = yield from find_differences(study, old, new, slides.slides, predict)
@@ -42,6 +53,9 @@ def prepare_choice(
     ]
     if rows:
         write_text(folder / DIFFERENCES, json.dumps(rows))
+    elif ruling := rule_with_nothing_to_show(Changes(*outcome.changes)):
+        return outcome.ruled(ruling)
+    return outcome
 
 
 def read_differences(folder: Path) -> list[Difference]:

@@ -23,7 +23,7 @@ from napari_renal.learn.request import Request
 from napari_renal.learn.settings import PRESETS
 from napari_renal.learn.train.growth import with_bare_classes, with_classes
 from napari_renal.learn.train.lesions import with_lesions
-from napari_renal.learn.versions import DIFFERENCES, PLAN, RECORD, Outcome, Version
+from napari_renal.learn.versions import PLAN, RECORD, Outcome, Version
 from napari_renal.models import Card, Model
 from napari_renal.models.devices import require_torch
 from napari_renal.progress import Progress, Report, completed, quiet
@@ -61,10 +61,8 @@ def train_on_study(study: Study, model: Model, request: Request, report: Report 
             outcome = Tuning(
                 card, model.unadapted, fair, split, request, work, report, species, study, source
             ).run()
-        (work / DIFFERENCES).unlink(missing_ok=True)
-        if outcome.is_unsure:
-            options = RunOptions(species, request.device)
-            completed(prepare_choice(study, rival, work, options), report)
+        options = RunOptions(species, request.device)
+        outcome = completed(prepare_choice(study, rival, work, options, outcome), report)
         parent, notes = versions.unadapted_number(study, model), (*outcome.notes, *chosen.notes)
         changes = {"parent": parent, "rival": rival_number, "notes": notes}
         report(Progress("Saving"))  # the last moment to cancel

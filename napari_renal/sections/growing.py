@@ -1,8 +1,8 @@
 """Testing a guess by what it predicts.
 
 From the seed outwards, the map so far predicts where the next glomerulus, artery, gap or square
-of texture lies in the other piece, and how exactly. What is found there is weighed against chance, and
-then refines the map. Since each find is weighed before it is used, a flexible map cannot fake it.
+of texture lies in the other piece, and how exactly. What is found there is weighed against chance,
+and then refines the map. Each find is weighed before it is used, so a flexible map cannot fake it.
 """
 
 import math

@@ -52,8 +52,7 @@ def rule(rows: Sequence[Row], gained: Sequence[str] = ()) -> Ruling:
     if unseen := [n for n in gained if not any(row.label == n and row.objects for row in rows)]:
         return Ruling(Standing.UNSURE, f"The slides that are set aside hold no {unseen[0]}.")
     changes = Changes.total([row.changes for row in rows])
-    reason = f"On tissue that it did not learn from, it {_counted(changes)}."
-    return Ruling(_standing(changes, _SURE), reason, changes)
+    return _tested(_standing(changes, _SURE), changes)
 
 
 def rule_on_choices(earlier: Changes, chosen: Changes, *, is_complete: bool) -> Ruling:
@@ -65,6 +64,12 @@ def rule_on_choices(earlier: Changes, chosen: Changes, *, is_complete: bool) -> 
     if sum(chosen) < _MIN_CHOICES and not is_complete:
         return Ruling(Standing.UNSURE, reason, changes)
     return Ruling(_standing(changes, _LIKELY if is_complete else _SURE), reason, changes)
+
+
+def rule_with_nothing_to_show(earlier: Changes) -> Ruling | None:
+    """No more evidence can be had, so less of it is enough. None if it is still too little."""
+    standing = _standing(earlier, _LIKELY)
+    return None if standing is Standing.UNSURE else _tested(standing, earlier)
 
 
 def unlearned_lesion(new: Evaluation, gained: Sequence[str]) -> str | None:
@@ -88,6 +93,12 @@ def _standing(changes: Changes, level: float) -> Standing:
     if chance > level:
         return Standing.BETTER
     return Standing.WORSE if chance < 1 - level else Standing.UNSURE
+
+
+def _tested(standing: Standing, changes: Changes) -> Ruling:
+    return Ruling(
+        standing, f"On tissue that it did not learn from, it {_counted(changes)}.", changes
+    )
 
 
 def _counted(changes: Changes) -> str:

@@ -65,8 +65,6 @@ def adapt_on_study(
         comparison.write_pictures(old_side, new_side, work / PICTURES)
         has_seen = number != ORIGINAL and (rival.card.adapted or not split.validation)
         ruling = _rule(rows, rival_has_seen=has_seen)
-        if ruling.standing is Standing.UNSURE:
-            yield from prepare_choice(study, rival, work, options)
         outcome = Outcome(
             time=now(),
             parent=versions.unadapted_number(study, model),
@@ -78,7 +76,8 @@ def adapt_on_study(
             objection=None,
             notes=tuple(chosen.notes),
         )
-        return versions.keep(study, name, work, outcome.ruled(ruling))
+        outcome = yield from prepare_choice(study, rival, work, options, outcome.ruled(ruling))
+        return versions.keep(study, name, work, outcome)
 
 
 def _rule(rows: Sequence[comparison.Row], *, rival_has_seen: bool) -> Ruling:
