@@ -56,7 +56,7 @@ def suggest_fields(
     *,
     count: int = 10,
     species: str | None = None,
-    seed: int = 0,
+    seed: int | None = None,
 ) -> list[Suggestion]:
     """Draw fields from each slide in its turn, and save them for `waiting_suggestions`.
 

@@ -211,8 +211,9 @@ def roll_back(study: Study, name: str) -> int:
     if (number := number_in_use(study, name)) == ORIGINAL:
         raise ModelError(f"The study uses the original {name}, so there is nothing to roll back.")
     outcome = find_version(study, name, number).outcome
-    is_kept = outcome.rival in (ORIGINAL, *(version.number for version in versions(study, name)))
-    earlier = outcome.rival if is_kept else outcome.parent or ORIGINAL
+    usable = [v.number for v in versions(study, name) if v.outcome.standing is not Standing.WORSE]
+    choices = (outcome.rival, outcome.parent, ORIGINAL)
+    earlier = next(one for one in choices if one in (ORIGINAL, *usable)) or ORIGINAL
     use_version(study, name, earlier)
     return earlier
 

@@ -6,10 +6,12 @@ import shapely
 
 from napari_renal.errors import DataError, ModelError
 from napari_renal.learn import versions
+from napari_renal.learn.choosing import read_differences
 from napari_renal.learn.data.examples import bits, deep_rims
 from napari_renal.learn.data.labelled import reviewed_slides
 from napari_renal.learn.data.targets import class_labels, permitted
 from napari_renal.learn.evaluate.evaluation import predict, score
+from napari_renal.learn.evaluate.gate import Ruling, Standing
 from napari_renal.learn.quick.trial import adapt_on_study
 from napari_renal.learn.request import Request
 from napari_renal.learn.retraining import train_on_study
@@ -55,8 +57,19 @@ def test_a_version_that_mends_nothing_is_not_used(study, start):
     assert versions.number_in_use(study, "discs") == 0
 
 
-def test_scribbles_alone_teach_but_wait_for_a_choice(study, start):
+def test_rolling_back_passes_over_a_version_that_has_since_proved_worse(study, start):
+    made = []
+    for seed in range(2):
+        discs.add_slide(study, seed, decoys=0.5)
+        made.append(adapted(study, load_model("discs", study) if seed else start))
+        versions.use_version(study, "discs", made[-1].number)
+    versions.settle(study, made[0], Ruling(Standing.WORSE, "By eye."))
+    assert made[1].outcome.rival == 1 and versions.roll_back(study, "discs") == 0
+
+
+def test_scribbles_alone_teach_but_wait_for_a_choice_on_untaught_places(study, start):
     squares = discs.add_slide(study, 0, decoys=0.5, reviewed=False)
+    discs.add_slide(study, 1, decoys=0.5, reviewed=False)
     rounds = [disc.geometry for disc in discs.draw(0, decoys=0.5)[1]]
     with study.store("slide0") as store:
         for shapes, is_in in ((rounds, True), (squares, False)):
@@ -64,7 +77,9 @@ def test_scribbles_alone_teach_but_wait_for_a_choice(study, start):
                 ring = shapely.LineString(shape.buffer(-6).exterior)
                 editing.scribble(store, ring, "Glomerulus", is_in=is_in)
         assert not store.objects()
+        taught = store.record.fingerprint
     version = adapted(study, start)
+    assert taught not in {place.fingerprint for place in read_differences(version.folder)}
     assert version.awaits_choice and versions.number_in_use(study, "discs") == 0
     assert errors(load_model(version.folder)) <= errors(start) / 2
 

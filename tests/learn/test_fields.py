@@ -26,6 +26,13 @@ def test_each_slide_gives_a_field_which_waits_until_it_is_reviewed(study, start)
     assert [field.slide for field in waiting_suggestions(study, GLOMERULUS)] == [second.slide]
 
 
+def test_each_draw_is_new_so_that_every_slide_has_its_turn(study, start):
+    for seed in range(2):
+        discs.add_slide(study, seed, reviewed=False)
+    drawn = {suggest_fields(study, start, GLOMERULUS, count=1)[0].slide for _ in range(30)}
+    assert drawn == {"slide0", "slide1"}
+
+
 def test_validation_slides_are_not_suggested(study, start):
     for seed in range(2):
         discs.add_slide(study, seed)

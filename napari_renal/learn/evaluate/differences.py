@@ -10,7 +10,13 @@ import shapely
 from shapely import Geometry
 
 from napari_renal.errors import SlideError
-from napari_renal.learn.data.labelled import LabelledImage, analysed_plane, open_named
+from napari_renal.learn.data.holdout import relevant
+from napari_renal.learn.data.labelled import (
+    LabelledImage,
+    analysed_plane,
+    open_named,
+    reviewed_slides,
+)
 from napari_renal.learn.evaluate.evaluation import Predict, within
 from napari_renal.learn.evaluate.gate import MAX_CHOICES
 from napari_renal.learn.evaluate.metrics import Matching
@@ -75,7 +81,14 @@ def differences(
 def find_differences(
     study: Study, old: Model, new: Model, slides: Sequence[str], predict: Predict
 ) -> Generator[Progress, None, list[Difference]]:
-    """From fields that are drawn by lot, so that they favour neither model."""
+    """From fields that are drawn by lot, so that they favour neither model.
+
+    Places that were taught are left out, since the new model has seen their answer.
+    """
+    taught = {
+        own.name: [one.geometry for part in (own.objects, own.rejected, own.marks) for one in part]
+        for own in relevant(new.card, reviewed_slides(study))
+    }
     rng, found = np.random.default_rng(0), list[Difference]()
     classes = new.card.classes
     # The class with most reviewed ground is the one that people are working on.
@@ -99,7 +112,12 @@ def find_differences(
             before, after = (predict(model, image).objects for model in (old, new))
         except SlideError:  # a slide whose file is away cannot be shown either
             continue
-        here = list(differences(new.card, before, after, area))
+        known = shapely.STRtree(taught.get(name, []))
+        here = [
+            place
+            for place in differences(new.card, before, after, area)
+            if not known.query([place.old.outline, place.new.outline], "intersects").size
+        ]
         order = rng.permutation(len(here))[:_FROM_EACH_FIELD]
         found += [here[i]._replace(fingerprint=fingerprint) for i in order]
     return [found[index] for index in rng.permutation(len(found))[:MAX_CHOICES]]
