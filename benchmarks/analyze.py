@@ -25,6 +25,7 @@ from napari_renal.slides import open_slide
 from napari_renal.study import Study
 
 TILE_UM = 512
+TURNS = 3
 
 
 def time_analyze(slide: Path, study: Path, *options: str) -> tuple[float, float]:
@@ -44,10 +45,26 @@ def time_command(*command: str | Path) -> tuple[float, float]:
 
 
 def time_checkout(checkout: Path, slide: Path, study: Path) -> tuple[float, float]:
-    """`analyze` as another commit has it. Its first run converts its models, and is not counted."""
-    program = "env", "-C", checkout, sys.executable, "-m", "napari_renal", "analyze"
-    time_command(*program, slide.resolve(), "--study", f"{study}-first")
-    return time_command(*program, slide.resolve(), "--study", study)
+    """`analyze` as another commit has it."""
+    own = f"PYTHONPATH={checkout.resolve()}"  # so that its child processes use its code too
+    program = "env", own, sys.executable, "-P", "-m", "napari_renal", "analyze"
+    return time_command(*program, slide, "--study", study)
+
+
+def compare_with(checkout: Path, slide: Path, folder: Path) -> None:
+    """By turns, since a machine's speed drifts. The checkout's first run converts its models."""
+    time_checkout(checkout, slide, folder / "first")
+    turns = [
+        (
+            time_checkout(checkout, slide, folder / f"old-{turn}"),
+            time_analyze(slide, folder / f"new-{turn}"),
+        )
+        for turn in range(TURNS)
+    ]
+    old, new = np.median(turns, axis=0)
+    print(f"by turns, before and now: {np.round(turns, 1)[..., 0].tolist()} s")
+    print(f"before: {old[0]:.1f} s, {old[1]:.0f} MB; now: {new[0]:.1f} s, {new[1]:.0f} MB", end="")
+    print(f" (× {old[0] / new[0]:.2f})", flush=True)
 
 
 def time_first_glomerulus(slide_path: Path) -> float:
@@ -118,8 +135,7 @@ def main() -> None:
         print(f"analyze: {seconds:.1f} s, {memory:.0f} MB, {count} objects", flush=True)
         print(f"first glomerulus: {time_first_glomerulus(args.slide):.1f} s", flush=True)
         if args.before:
-            old, used = time_checkout(args.before, args.slide, Path(folder, "before"))
-            print(f"before: {old:.1f} s (× {old / seconds:.2f}), {used:.0f} MB", flush=True)
+            compare_with(args.before, args.slide, Path(folder))
         if args.larger:
             more, most = time_analyze(args.larger, Path(folder, "larger"))
             print(f"larger: {more:.0f} s (× {more / seconds:.1f})", end=", ")

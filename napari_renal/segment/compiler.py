@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +22,8 @@ from napari_renal.models.model import SEGMENTER
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-_GRAPH_VERSION = 8
+_GRAPH_VERSION = 9
+_CALIBRATION_UM, _CALIBRATION_MPP = 520, 1.25
 
 
 def graph_path(model: Model, weights: str) -> Path:
@@ -104,16 +107,26 @@ def _compile_in_child(models: Sequence[Model]) -> None:
 
 def _calibration_tiles(card: Card) -> Iterator[np.ndarray]:
     """Synthetic, so that a model's folder needs to hold nothing of its training images."""
+    import cv2
+
+    side_um = min(card.tile_px * card.mpp, _CALIBRATION_UM)
+    size = max(round(side_um / card.mpp), 1)
+    side_px = 32 * math.ceil(size / 32)
+    for picture in _synthetic_fields(side_um, min(card.mpp, _CALIBRATION_MPP)):
+        image = cv2.resize(picture, (size, size), interpolation=cv2.INTER_AREA)
+        tile = np.pad(image, [(0, side_px - size)] * 2 + [(0, 0)], "symmetric")
+        tile[: side_px // 4] = 245
+        yield tile
+
+
+@lru_cache(maxsize=2)  # the coarser models share them, since drawing takes longest
+def _synthetic_fields(side_um: float, mpp: float) -> list[np.ndarray]:
     from napari_renal.samples import STAINS, SyntheticKidney
 
-    side_um = min(card.tile_px * card.mpp, 600)
-    for seed, stain in enumerate(STAINS):
-        kidney = SyntheticKidney(side_um, side_um, seed=seed, mpp=card.mpp, stain=stain, fill=True)
-        image = kidney.render()[: card.tile_px, : card.tile_px]
-        room = [(0, card.tile_px - size) for size in image.shape[:2]]
-        tile = np.pad(image, [*room, (0, 0)], "symmetric")
-        tile[: card.tile_px // 4] = 245
-        yield tile
+    return [
+        SyntheticKidney(side_um, side_um, seed=seed, mpp=mpp, stain=stain, fill=True).render()
+        for seed, stain in enumerate(STAINS)
+    ]
 
 
 if __name__ == "__main__":

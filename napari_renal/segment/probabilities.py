@@ -127,7 +127,7 @@ class Probabilities:
         edge = shapely.get_coordinates(shapely.clip_by_rect(self._gate_edge, *bounds))
         points = np.vstack([edge, corners[shapely.intersects_xy(self._gate, corners)]])
         near = Region.from_bounds(*points.min(axis=0), *points.max(axis=0))
-        needed = self.grid.window(near).padded(max(margin, stride))
+        needed = self.grid.window(near).padded(min(max(margin, stride), 2 * stride))  # of glass
         spare = np.subtract(needed.clipped(full), full) * (1, 1, -1, -1) // stride * stride
         return Window(*(full + spare * (1, 1, -1, -1)).tolist())
 

@@ -15,6 +15,9 @@ CARD = Card(
     description="Outlines glomeruli at Bowman's capsule and tells which are globally sclerosed.",
     mpp=3.0,
     mouse=Preset(mpp=1.3, min_area_um2={GLOMERULUS: 400}),
+    tile_px=576,
+    margin_px=64,  # with less, a large glomerulus can be cut flat where two tiles meet
+    quantize=True,
     requires=("tissue",),
     network=Network(architecture="light-unet", decoder_channels=(64, 32)),
     channels=("background", "open", "sclerosed"),

@@ -20,7 +20,7 @@ from recipes.public import Item, read_set
 from recipes.running import stage
 from recipes.steadiness import steady_segmenter
 
-CARD = card.CARD.changed(classifier=None)
+CARD = card.CARD.changed(classifier=None, quantize=False)
 SCLEROSIS = Output(class_name=GLOBAL_SCLEROSIS, channels=("sclerosed",))
 MOUSE = "glomeruli/mouse-he"
 WEIGHTS = {

@@ -25,6 +25,8 @@ CARD = Card(
         mpp=sets.MOUSE_MPP,
         min_area_um2={TUBULE: 150, TUFT: 57, ARTERY: 100, LUMEN: 5, VEIN_OR_TEAR: 341},
     ),
+    tile_px=416,
+    margin_px=48,  # with less, tubules are cut flat where two tiles meet
     quantize=True,
     requires=("tissue", "glomeruli"),
     network=Network(architecture="light-unet", decoder_channels=(96, 64, 32)),

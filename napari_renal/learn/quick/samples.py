@@ -26,7 +26,7 @@ from napari_renal.segment.grid import Grid, Window
 from napari_renal.slides import Region
 
 _CELL_PX = 320
-_CONTEXT_PX = 32  # also the step to which windows are rounded, as the networks need
+_STEP_PX = 32  # to which windows are rounded, as the networks need
 _PIXELS = 900  # from a cell that is labelled all over
 _FEWEST_PIXELS = 24
 _UNLABELLED_SHARE = 0.3
@@ -69,7 +69,7 @@ def labelled_windows(card: Card, image: LabelledImage) -> list[Window]:
                 steps = np.r_[
                     np.floor_divide(span[:2], 32), -np.floor_divide(np.negative(span[2:]), 32)
                 ]
-                found.append(Window(*(steps * _CONTEXT_PX).tolist()).clipped(cell))
+                found.append(Window(*(steps * _STEP_PX).tolist()).clipped(cell))
     return found
 
 
@@ -77,12 +77,12 @@ def pixel_samples(
     model: Model, card: Card, image: LabelledImage, windows: Sequence[Window]
 ) -> Iterator[Samples]:
     """One lot for each window. `card` is the model's at the species' scale."""
-    labels = class_labels(image, card)
+    labels, context_px = class_labels(image, card), -(-card.margin_px // _STEP_PX) * _STEP_PX
     with image.open() as slide:
         grid = Grid(slide, card.mpp, image.options())
         for window in windows:
             with suppress(UnreadableRegionError):
-                pixels = grid.read_mirrored(window.padded(_CONTEXT_PX))
+                pixels = grid.read_mirrored(window.padded(max(context_px, _STEP_PX)))
                 allowed = np.zeros(window.shape, np.uint32)
                 shown = window.clipped(grid.whole)
                 allowed[shown.within(window)] = permitted(card, labels, grid, shown)
