@@ -4,6 +4,7 @@ Run it for the second kind. With --split test, they are written into the models'
 """
 
 import argparse
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -104,8 +105,11 @@ def cortex_figures(model: Model, data: Path, split: str) -> Iterator[Figure]:
 
 
 def record(model: Model, figures: Sequence[Figure]) -> None:
-    """Write figures into the card, in the place of those of the same name."""
-    merged = {(each.data, each.metric): each for each in (*model.card.figures, *figures)}
+    """Write figures into the card, in the place of those of the same name, whatever the counts."""
+    merged = {
+        (re.sub(r": \d+", "", each.data), each.metric): each
+        for each in (*model.card.figures, *figures)
+    }
     write_card(model.folder, model.card.changed(figures=tuple(merged.values())))
 
 

@@ -30,6 +30,7 @@ _YES, _NO = f"{GLOMERULUS}: {FINDING}", GLOMERULUS
 _MIN_AREA_PX = 250
 _TUBULES = {"distal_tubule": f"{TUBULE}: {FINDING}", "proximal_tubule": TUBULE}
 TASKS = {
+    "sclerosis by another name": ("glomeruli/he2024", GLOMERULUS, {"1": _NO, "2": _YES}),
     "other lesion": ("glomeruli/bupt", GLOMERULUS, {"1": _NO, "2": _NO, "3": _YES, "4": ""}),
     "distal tubule": ("structures/neptune", TUBULE, _TUBULES),
 }

@@ -24,12 +24,18 @@ from napari_renal.learn.evaluate.paired import Changes
 from napari_renal.models import Model
 
 MARGIN = 0.05
+_LARGE_ENOUGH = "scarred", "nuclei"  # to teach, to validate and to leave some unreviewed
 
 
 def report(args: Namespace) -> None:
+    for name in (name for name in args.shifts if name in _LARGE_ENOUGH):
+        _report_pairs(name, args)
+
+
+def _report_pairs(name: str, args: Namespace) -> None:
     counts: Counter[tuple[str, str]] = Counter()
     keys = []
-    for trial in trials_of("nuclei", args.seeds, args.data, args.work):
+    for trial in trials_of(name, args.seeds, args.data, args.work):
         rng, pool = np.random.default_rng(trial.seed), trial.benches[0]
         order = rng.permutation(list(pool.truth)).tolist()
         taught, others = order[:2], order[2:]
@@ -47,8 +53,8 @@ def report(args: Namespace) -> None:
                 keys += [pressed] * bool(pressed)
     for kind in ("better", "worse"):
         print(
-            f"gate: of {counts[kind, 'pairs']} {kind} models, adopted {counts[kind, 'all']}; "
-            f"{counts[kind, 'alone']} of them on validation alone"
+            f"gate, {name}: of {counts[kind, 'pairs']} {kind} models, adopted "
+            f"{counts[kind, 'all']}; {counts[kind, 'alone']} of them on validation alone"
         )
     print(f"gate: {len(keys)} choices side by side, with a median of {np.median(keys or [0])} keys")
 
@@ -77,6 +83,8 @@ def _gate(
         choices.append(preference((difference.old, difference.new), truth, rng))
         chosen = Changes(choices.count(1), choices.count(0))
         ruling = gate.rule_on_choices(earlier, chosen, is_complete=len(choices) == len(order))
+    if not shown and ruling.standing is Standing.UNSURE:
+        ruling = gate.rule_with_nothing_to_show(earlier) or ruling
     return alone, ruling.standing is Standing.BETTER, len(choices)
 
 

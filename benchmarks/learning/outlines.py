@@ -19,10 +19,12 @@ def report(args: Namespace) -> None:
         for method in args.methods:
             learnt = [trial.learnt(method) for trial in trials]
             after = [one.errors for one in learnt]
+            gains = np.subtract([one.f1 for one in learnt], [one.f1 for one in shipped])
             print(
                 f"{name}, {method}: errors {after}, {1 - sum(after) / max(sum(before), 1):.0%} "
                 f"removed, F1 {spread([one.f1 for one in learnt])}; adopted "
-                f"{[int(one.is_adopted) for one in learnt]}, keys {[one.keys for one in learnt]}",
+                f"{[int(one.is_adopted) for one in learnt]}, keys {[one.keys for one in learnt]}; "
+                f"F1 gained {gains.round(3).tolist()}",
                 flush=True,
             )
 

@@ -29,7 +29,8 @@ from napari_renal.study import Study
 
 SECONDS = 600
 METHODS = ("adapt", "train")
-STEPS = 120
+STEPS = 400
+_STEPS_ON_A_PART = 120  # these models serve only to try the gate
 
 
 class Learnt(NamedTuple):
@@ -72,7 +73,8 @@ class Trial:
             if method == "adapt":
                 version = completed(adapt_on_study(study, self.model))
             else:
-                version = train_on_study(study, self.model, Request(steps=STEPS, seed=self.seed))
+                request = Request(steps=_STEPS_ON_A_PART if slides else STEPS, seed=self.seed)
+                version = train_on_study(study, self.model, request)
             print(folder.relative_to(self._home.parent), version.outcome.summary, file=sys.stderr)
             keys = self._choose(study, version) if version.awaits_choice else 0
             shutil.rmtree(folder, ignore_errors=True)
