@@ -159,7 +159,8 @@ class _Report:
         if len(self.numbers) <= MAX_NUMBERED:
             for row, number in self.numbers.items():
                 picture.label(str(number), survey.geometries[row])
-        return legend
+        # "No lesion" would also vouch for the lesions that nobody looked for.
+        return {name.removesuffix(f": {NO_LESION}"): color for name, color in legend.items()}
 
     def _counts(self) -> list[dict[str, Any]]:
         """A row for each class that is there, was looked for, or would be expected."""

@@ -205,6 +205,8 @@ def test_an_audit_takes_one_key_a_point_and_can_be_undone_stopped_and_resumed(ui
     assert page.measured[f"{FIBROSIS}_low"] < by_model < page.measured[f"{FIBROSIS}_high"]
     percent, low, high = (page.measured[FIBROSIS + end] for end in ("", "_low", "_high"))
     assert shown == f"{percent:.0f} % (95 % interval {low:.0f} to {high:.0f} %)"
+    (row,) = page.summary.figures.findItems("audit", Qt.MatchFlag.MatchExactly, 2)
+    assert row.isExpanded() and "95 % interval" in row.child(0).text(0)
     assert begin(ui, page).point == waiting
     ui.keys("Esc")
     ui.window.activateWindow()

@@ -11,7 +11,7 @@ from napari_renal.measure.columns import FIBROSIS, INFILTRATION
 from napari_renal.measure.cortex import DLRS_RULE, EVERY_PIECE, HUMAN_RADIUS_UM
 from napari_renal.measure.groups import figure_groups
 from napari_renal.measure.injury import SCALE_TOP_PERCENT, HeatMap
-from napari_renal.measure.survey import MODEL
+from napari_renal.measure.survey import AUDIT, MODEL
 from napari_renal.measure.wording import BACKING_WORDS, Headline, headlines, sentence
 from napari_renal.study.classes import FOOT_PROCESS_ROI, SLIT_DIAPHRAGM
 from napari_renal.viewer.commands import COMMANDS
@@ -103,7 +103,10 @@ class SummaryTab(Page):
         bold.setBold(True)
         tree.clear()
         for line in headlines(measured):
-            _add_row(tree, line)
+            row = _add_row(tree, line)
+            if line.backing == AUDIT:  # its interval belongs beside it
+                QTreeWidgetItem(row, [sentence(line.detail)]).setFirstColumnSpanned(True)
+                row.setExpanded(True)
         for title, lines in figure_groups(measured).items():
             group = QTreeWidgetItem(tree, [title])
             group.setFont(0, bold)
@@ -186,7 +189,7 @@ class SummaryTab(Page):
         )
 
 
-def _add_row(parent: QTreeWidget | QTreeWidgetItem, line: Headline) -> None:
+def _add_row(parent: QTreeWidget | QTreeWidgetItem, line: Headline) -> QTreeWidgetItem:
     item = QTreeWidgetItem(parent, [line.title, line.value or "–", line.backing or ""])
     backing = [BACKING_WORDS[line.backing]] if line.backing else []
     why = " ".join(sentence(part.removesuffix(".")) for part in (*backing, line.detail) if part)
@@ -195,3 +198,4 @@ def _add_row(parent: QTreeWidget | QTreeWidgetItem, line: Headline) -> None:
         item.setToolTip(column, tooltip(f"{line.title}\n{why}"))
     if line.backing == MODEL:
         item.setForeground(2, QColor("gray"))
+    return item
