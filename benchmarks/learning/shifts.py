@@ -26,7 +26,7 @@ from napari_renal.study.shapes import without
 Images = list[LabelledImage]
 Parts = Callable[[Images, Path, int], tuple[Images, Images]]
 _LEAST_SOLIDITY = 0.85
-_SLIVER_PX = 700
+_SLIVER_PX, _CLUMP_PX = 700, 80_000
 _NEPHRIN_CUT_PX = 448
 _PANELS = {"1": TUBULE, "2": "", "3": "", "4": ""}
 
@@ -82,6 +82,7 @@ def _single_tubules(images: Images, work: Path, seed: int) -> tuple[Images, Imag
         is_single = areas > np.maximum(
             _LEAST_SOLIDITY * shapely.area(shapely.convex_hull(shapes)), _SLIVER_PX
         )
+        is_single &= areas < _CLUMP_PX  # one that fills its image is solid too
         area = without(image.complete[TUBULE], shapes[~is_single].tolist())
         objects = list(compress(image.objects, is_single))
         cleaned.append(replace(image, objects=objects, complete={TUBULE: area}))

@@ -9,7 +9,13 @@ from napari_renal.learn import versions
 from napari_renal.learn.choosing import Choosing
 from napari_renal.learn.evaluate.comparison import Row
 from napari_renal.learn.evaluate.evaluation import Prediction
-from napari_renal.learn.evaluate.gate import Standing, chance_better, forgotten, rule
+from napari_renal.learn.evaluate.gate import (
+    Standing,
+    chance_better,
+    forgotten,
+    rule,
+    rule_with_nothing_to_show,
+)
 from napari_renal.learn.evaluate.paired import Changes, outline_changes
 from napari_renal.learn.request import Request
 from napari_renal.learn.retraining import train_on_study
@@ -105,3 +111,12 @@ def test_few_labels_all_go_into_training_and_a_few_keys_decide(unsure):
     assert careless.finish().outcome.standing is WORSE
     with pytest.raises(ModelError, match="is worse"):
         versions.use_version(study, "discs", 1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "standing"),
+    [((0, 0), None), ((1, 0), None), ((2, 0), BETTER), ((5, 2), BETTER), ((0, 2), WORSE)],
+)
+def test_with_nothing_to_show_less_evidence_is_enough(changes, standing):
+    ruling = rule_with_nothing_to_show(Changes(*changes))
+    assert (ruling and ruling.standing) is standing
