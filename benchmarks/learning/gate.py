@@ -43,6 +43,8 @@ def _report_pairs(name: str, args: Namespace) -> None:
         models = [trial.shipped, *(trial.learnt(method, arm, taught) for method, arm in arms)]
         found = [pool.predictions(one.model, others) for one in models]
         f1 = [one.f1 for one in models]
+        tallies = (score(trial.model, own).total(trial.shift.class_name) for own in found)
+        errors = [tally.false_alarms + tally.misses for tally in tallies]
         for old, new in permutations(range(len(models)), 2):
             if abs(f1[new] - f1[old]) >= MARGIN:
                 kind = "better" if f1[new] > f1[old] else "worse"
@@ -50,11 +52,13 @@ def _report_pairs(name: str, args: Namespace) -> None:
                 counts.update(
                     [(kind, "pairs")] + [(kind, "alone")] * alone + [(kind, "all")] * final
                 )
+                counts[kind, "at home"] += errors[new] < errors[old]
                 keys += [pressed] * bool(pressed)
     for kind in ("better", "worse"):
         print(
             f"gate, {name}: of {counts[kind, 'pairs']} {kind} models, adopted "
-            f"{counts[kind, 'all']}; {counts[kind, 'alone']} of them on validation alone"
+            f"{counts[kind, 'all']}; {counts[kind, 'alone']} of them on validation alone; "
+            f"{counts[kind, 'at home']} make fewer errors on the study's own untaught images"
         )
     print(f"gate: {len(keys)} choices side by side, with a median of {np.median(keys or [0])} keys")
 

@@ -12,7 +12,7 @@ def is_half_enough(right_at: Callable[[float], float]) -> bool:
     `right_at` gives how much of the taught ground is right with that share of the change.
     """
     none, half, whole = map(right_at, (0, 0.5, 1))
-    return half - none > (whole - none) / 4
+    return half - none >= (whole - none) / 4
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,25 +5,24 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from napari_renal.learn.data.examples import Source
-from napari_renal.learn.data.sampling import batch, patch_sampler
+from napari_renal.learn.data.sampling import Sampler, batch
 from napari_renal.learn.settings import is_half_enough
 from napari_renal.models import Model
-from napari_renal.models.model import SEGMENTER
+from napari_renal.models.model import CLASSIFIER, SEGMENTER
 from napari_renal.models.networks import load_network, save_network
 
 _EVEN_AT = 50  # corrections; with more, more of the way is gone
-_PATCHES = 24
+_SAMPLES = {SEGMENTER: 24, CLASSIFIER: 192}
 
 
 @torch.no_grad()
-def blend(start: Model, folder: Path, taught: Source, corrections: int, patch_px: int) -> None:
-    """Replace the segmenter in the folder, which was tuned from `start` on `taught`."""
-    network = load_network(start, SEGMENTER)
+def blend(start: Model, folder: Path, weights: str, taught: Sampler, corrections: int) -> None:
+    """Replace that network in the folder, which was tuned from `start` on `taught`."""
+    network = load_network(start, weights)
     old = [weight.clone() for weight in network.parameters()]
-    new = list(load_network(Model(folder, start.card), SEGMENTER).parameters())
-    sampler = patch_sampler(start.card, [taught], patch_px)
-    images, allowed = map(torch.from_numpy, batch(sampler, _PATCHES, np.random.default_rng(0)))
+    new = list(load_network(Model(folder, start.card), weights).parameters())
+    samples = batch(taught, _SAMPLES[weights], np.random.default_rng(0))
+    images, allowed = map(torch.from_numpy, samples)
 
     def go(share: float) -> None:
         for weight, first, last in zip(network.parameters(), old, new, strict=True):
@@ -35,4 +34,4 @@ def blend(start: Model, folder: Path, taught: Source, corrections: int, patch_px
 
     if is_half_enough(right_at):
         go(max(0.5, corrections / (corrections + _EVEN_AT)))
-        save_network(network, folder / SEGMENTER)
+        save_network(network, folder / weights)

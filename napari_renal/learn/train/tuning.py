@@ -12,8 +12,9 @@ from napari_renal.errors import DataError
 from napari_renal.files import write_text
 from napari_renal.learn.data import lessons, rehearsal
 from napari_renal.learn.data.examples import Crop, Example, Source
-from napari_renal.learn.data.holdout import MIN_OBJECTS, Split
+from napari_renal.learn.data.holdout import MIN_OBJECTS, Split, correction_count
 from napari_renal.learn.data.labelled import LabelledImage
+from napari_renal.learn.data.sampling import crop_sampler, patch_sampler
 from napari_renal.learn.evaluate import comparison, gate
 from napari_renal.learn.evaluate.evaluation import Evaluation, predicting, score
 from napari_renal.learn.evaluate.gate import Ruling, Standing
@@ -116,6 +117,9 @@ class Tuning:
                 device=self.request.device,
                 report=lambda step: self.report(replace(step, stage="Learning to class objects")),
             )
+            if card.classifier == start.card.classifier:
+                taught = crop_sampler(card.classifier, lessons.balanced(objects))
+                blend(start, self.folder, CLASSIFIER, taught, sum(map(correction_count, images)))
 
     def _rehearse(self, scaled: Card) -> tuple[list[Example], list[Crop]]:
         found, objects, device = [], [], self.request.device
@@ -145,7 +149,8 @@ class Tuning:
         )
         if is_blended:
             corrections = sum(image.outline_corrections for image in self.split.training)
-            blend(self.start, self.folder, sources[0], corrections, schedule.patch_px)
+            taught = patch_sampler(card, sources[:1], schedule.patch_px)
+            blend(self.start, self.folder, SEGMENTER, taught, corrections)
 
     def _schedule(self, share: float, *, grows: bool, batch_size: int = 8) -> Schedule:
         return Schedule(
