@@ -11,7 +11,7 @@ MAX_MINUTES = 60 * 24 * 14
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    minutes: float = DEFAULT_MINUTES  # of training; reading and validation come on top
+    minutes: float = DEFAULT_MINUTES  # at most, of training; reading and validation come on top
     steps: int | None = None  # for each network, in place of minutes: the result is repeatable
     new_classes: tuple[str, ...] = ()
     new_lesions: bool = True  # take on every lesion that has enough examples

@@ -204,3 +204,10 @@ def test_a_study_without_reviewed_work_is_refused(study, start):
 def test_a_senseless_request_is_refused(wrong):
     with pytest.raises(ModelError):
         Request(**wrong)
+
+
+def test_a_few_corrections_do_not_use_up_a_long_budget(study, start):
+    discs.add_slide(study, 0, decoys=0.5)
+    steps = []
+    train_on_study(study, start, Request(minutes=600), steps.append)
+    assert {step.total for step in steps if step.loss is not None} == {400}

@@ -43,6 +43,8 @@ _REHEARSAL_IMAGES = 12
 _CHECK_SEEDS = range(1000, 1004)
 _CLASSIFIER_SHARE = 0.25  # of the budget
 _MINED_PIXELS = 8_000_000
+# Going over a few corrections for longer mainly makes a network forget.
+_LEAST_STEPS, _STEPS_PER_CORRECTION = 400, 10
 _TUNING_RATE = 3e-4
 _BLENDED_RATE = 1e-3
 _GROWING_RATE = 6e-4
@@ -153,8 +155,10 @@ class Tuning:
             blend(self.start, self.folder, SEGMENTER, taught, corrections)
 
     def _schedule(self, share: float, *, grows: bool, batch_size: int = 8) -> Schedule:
+        corrections = sum(map(correction_count, self.split.training))
+        enough = max(_LEAST_STEPS, _STEPS_PER_CORRECTION * corrections)
         return Schedule(
-            steps=self.request.steps,
+            steps=self.request.steps or (None if grows or self.request.preset else enough),
             minutes=None if self.request.steps else self.request.minutes * share,
             learning_rate=self.request.learning_rate or (_GROWING_RATE if grows else _TUNING_RATE),
             head_rate=20 if grows else 3,

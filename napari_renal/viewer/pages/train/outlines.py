@@ -88,7 +88,7 @@ class OutlinesPage(Page):
         self.minutes = QSpinBox(
             minimum=1, maximum=1440, suffix=" min", value=round(DEFAULT_MINUTES)
         )
-        self.minutes.setToolTip(tooltip("How long to train. Testing the result comes on top."))
+        self.minutes.setToolTip(tooltip("The longest to train. Testing the result comes on top."))
         self.minutes.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.also = self.button(
             "Also learn", f"Each new class or finding needs {MIN_EXAMPLES} examples", lambda: None
