@@ -1,6 +1,7 @@
 """Running a converted network with ONNX Runtime."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -44,6 +45,12 @@ def onnx_predictor(graph: bytes) -> Predictor:
         return results[0] if len(results) == 1 else np.concatenate(results)
 
     return predict
+
+
+def give_way() -> None:
+    """Let this thread yield to the one that waits for its results, or a core soon stands idle."""
+    if sys.platform == "linux":  # elsewhere this would slow the whole process
+        os.nice(5)
 
 
 def core_count() -> int:

@@ -59,6 +59,7 @@ class Comparer(ExitStack):
                 self._slides[piece.slide] = self.enter_context(self._study.open_slide(store))
             if slide := self._slides[piece.slide]:
                 picture = piece.photograph(slide, store.require_pixel_size())
+                slide.forget_coarser(0)  # the next piece lies elsewhere
                 self._pictures[piece.slide][piece.key] = cv2.imencode(".png", picture)[1].tobytes()
                 return picture
         return None

@@ -18,6 +18,7 @@ from napari_renal.models import Model
 from napari_renal.models.card import BORDER
 from napari_renal.models.devices import choose_device
 from napari_renal.models.model import SEGMENTER
+from napari_renal.models.runtime import give_way
 from napari_renal.segment.grid import Grid, Window
 from napari_renal.segment.options import RunOptions
 from napari_renal.segment.predictors import load_predictor
@@ -50,7 +51,7 @@ class Probabilities:
         self._groups = [[i for i, c in enumerate(self.card.channels) if c in g] for g in groups]
         self.tiles_kept = max(64, _CACHE_BYTES // (len(groups) * self.step**2))
         self._tiles: LRUCache[Window, Future[Tiles]] = LRUCache(self.tiles_kept)
-        self._pool = ThreadPoolExecutor(options.thread_count)
+        self._pool = ThreadPoolExecutor(options.thread_count, initializer=give_way)
         shapely.prepare(gate)
 
     def __enter__(self) -> Probabilities:

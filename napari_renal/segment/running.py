@@ -14,6 +14,7 @@ from napari_renal.progress import Progress
 from napari_renal.quality import check_patches
 from napari_renal.segment.detection import Detector
 from napari_renal.segment.grid import Window
+from napari_renal.segment.memory import release_freed_memory
 from napari_renal.segment.options import RunOptions
 from napari_renal.segment.pending import run_to_do
 from napari_renal.segment.pieces import find_pieces
@@ -70,6 +71,10 @@ def run_models(
             asked = any(model.name == given.name for given in models)
             run = run_to_do(store, model, own, options, asked=asked)
             if run is not None:
+                if region is None:  # so that a large slide needs little more than a small one
+                    mpp = model.card.for_species(options.species).mpp
+                    slide.forget_coarser(mpp / slide.pixel_size.mean_um)
+                    release_freed_memory()
                 yield from _timed(_run(slide, store, model, run, options))
                 store.runs.finish(run)
             if not model.card.whole_slide:  # not sooner, as review waits for the first objects

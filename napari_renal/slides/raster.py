@@ -41,6 +41,11 @@ class Raster(ABC):
         """This raster at half the resolution, computed where it is read."""
         return HalvedRaster(self)
 
+    def forget(self, *, only_halved: bool = False) -> None:
+        """Let go of the remembered pixels, here and at each halving."""
+        if halved := vars(self).get("halved"):
+            halved.forget()
+
     def blank(self, height: int, width: int) -> np.ndarray:
         """What stands where nothing was scanned."""
         if self.rgb:
@@ -73,6 +78,13 @@ class TiledRaster(Raster):
         if self._in_strips:  # square tiles would decode each strip again for every column
             return HalvedRaster(self, tile_shape=(_HALVED_STRIP_ROWS, (self.width + 1) // 2))
         return HalvedRaster(self)
+
+    def forget(self, *, only_halved: bool = False) -> None:
+        super().forget()
+        if not only_halved:
+            with self._cache_lock:
+                self._tiles.clear()
+                self._cached_bytes = 0
 
     def tile_extent(self, row: int, column: int) -> tuple[range, range]:
         top, left = row * self.tile_height, column * self.tile_width

@@ -18,7 +18,7 @@ from napari_renal.slides.channels import Channel, Channels, Colour
 from napari_renal.slides.fingerprint import file_digest
 from napari_renal.slides.geometry import PixelSize, Region
 from napari_renal.slides.images import WHOLE_FILE, Image, address
-from napari_renal.slides.levels import Level, resample, stored_levels
+from napari_renal.slides.levels import Level, level_for, resample, stored_levels
 from napari_renal.slides.modality import Modality
 from napari_renal.slides.pyramid import channel_array, colour_array, display_levels, forget_arrays
 from napari_renal.slides.raster import GLASS, ArrayRaster
@@ -149,6 +149,14 @@ class Slide:
         arrays = [self._lazy_array(level) for level in display_levels(self.levels)]
         self._array_names.update(array.name for array in arrays)
         return arrays
+
+    def forget_coarser(self, downsample: float) -> None:
+        """Free the remembered pixels of the levels that are too coarse for that reduction."""
+        used = level_for(self.levels, downsample)
+        used.raster.forget(only_halved=True)
+        for level in self.levels:
+            if level.downsample > used.downsample:
+                level.raster.forget()
 
     def close(self) -> None:
         self._closed = True

@@ -10,7 +10,7 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_renal.errors import RenalError
 from napari_renal.progress import Progress, Report
-from napari_renal.viewer.memory import release_freed_memory
+from napari_renal.segment.memory import release_freed_memory
 from napari_renal.viewer.mesa import keep_triton_out
 from napari_renal.viewer.messenger import Messenger
 

@@ -3,13 +3,13 @@
 from napari import Viewer
 from qtpy.QtCore import QObject
 
+from napari_renal.segment.memory import release_freed_memory
 from napari_renal.viewer.catching_up import CatchUp
 from napari_renal.viewer.commands import bind_keys
 from napari_renal.viewer.desk import Desk
 from napari_renal.viewer.doubting import Doubting
 from napari_renal.viewer.hinting import Hinting
 from napari_renal.viewer.linking import Linking
-from napari_renal.viewer.memory import release_freed_memory
 from napari_renal.viewer.messenger import Messenger
 from napari_renal.viewer.tasks import TaskRunner
 from napari_renal.viewer.watcher import Watcher
