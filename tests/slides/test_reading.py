@@ -100,6 +100,18 @@ def test_a_tile_is_decoded_once(write_svs, picture, decoded):
     assert len(decoded) == 9 * 7
 
 
+def test_only_coarser_tiles_are_forgotten(write_svs, picture, decoded):
+    with open_slide(write_svs(picture)) as slide:
+        fine, coarse = ((Region(0, 0, side, side), (100, 100)) for side in (100, 400))
+        slide.read(*fine)
+        before = slide.read(*coarse)
+        slide.forget_coarser(1)
+        decoded.clear()
+        slide.read(*fine)
+        assert not decoded
+        assert np.array_equal(slide.read(*coarse), before) and decoded
+
+
 @pytest.mark.parametrize("downsamples", [(1, 4, 16, 64), (1,)])
 def test_a_huge_slide_opens_without_being_read(tmp_path, decoded, downsamples):
     with open_slide(write_huge(tmp_path / "huge.tif", 100_000, 188_000, downsamples)) as slide:
