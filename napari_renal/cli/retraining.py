@@ -77,7 +77,7 @@ def versions(
         outcome = version.outcome
         typer.echo(
             f"{'*' if in_use == version.number else ' '} {version.number}  {outcome.time[:10]}, "
-            f"from {kept.version_name(outcome.parent)}. {outcome.summary}"
+            f"from {kept.version_name(outcome.parent)}. {version.summary(in_use)}"
         )
     if share:
         typer.echo(f"Copied to {kept.share(load_model(name, opened), share)}")

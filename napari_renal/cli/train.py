@@ -149,6 +149,7 @@ def train(
 def _train_quickly(model: str, folder: Path, species: str | None) -> None:
     from napari_renal.cli.progress import progress_bars
     from napari_renal.learn.quick.everything import learn_quickly
+    from napari_renal.learn.versions import number_in_use
     from napari_renal.models import load_model
     from napari_renal.progress import completed
     from napari_renal.study import Study
@@ -165,8 +166,10 @@ def _train_quickly(model: str, folder: Path, species: str | None) -> None:
     for line in told:
         typer.echo(line)
     if version:
-        typer.echo(f"Outlines, version {version.number}: {version.outcome.summary}")
-        _tell_standing(start.name, version)
+        in_use = number_in_use(study, start.name)
+        typer.echo(f"Outlines, version {version.number}: {version.summary(in_use)}")
+        if not (version.number == in_use and version.outcome.is_unsure):
+            _tell_standing(start.name, version)
 
 
 def _tell_standing(name: str, version: "Version") -> None:

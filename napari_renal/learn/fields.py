@@ -9,8 +9,10 @@ import shapely
 from napari_renal.errors import DataError, ModelError, SlideError
 from napari_renal.learn.data.holdout import not_for_training, slide_roles
 from napari_renal.models import Model
+from napari_renal.segment.planning import check_suited
 from napari_renal.slides import Region
 from napari_renal.study import Study
+from napari_renal.study.classes import TISSUE
 from napari_renal.study.species import one_species
 from napari_renal.study.sweep import plan_fields
 
@@ -67,14 +69,17 @@ def suggest_fields(
         raise ModelError(f"The {model.name} model does not find {class_name}. Choose from {known}.")
     suited = [s.name for s in study.stores() if s.record.modality == model.card.modality]
     rng, piles = np.random.default_rng(seed), list[list[Suggestion]]()
-    for slide in rng.permutation(one_species(study, suited, species).slides).tolist():
-        if len(piles) < count and _can_open(study, slide):
-            fields = candidate_fields(study, model, class_name, [slide])
-            piles += [[fields[index] for index in rng.permutation(len(fields))]] * bool(fields)
-    if not piles:
+    for group in outlined_first(study, one_species(study, suited, species).slides):
+        for slide in rng.permutation(group).tolist():
+            if len(piles) < count and can_run_on(study, slide, model):
+                fields = candidate_fields(study, model, class_name, [slide])
+                piles += [[fields[index] for index in rng.permutation(len(fields))]] * bool(fields)
+        if piles:
+            break
+    else:
         raise DataError(
             f"No tissue is left to review for {class_name}, outside the validation slides. Add "
-            "slides, and check that each has its file and a pixel size."
+            "slides, and check that each has its file and a pixel size that suits the model."
         )
     chosen = [pile[turn] for turn in range(count) for pile in piles if turn < len(pile)][:count]
     rows = [(field.slide, field.region.bounds) for field in chosen]
@@ -103,9 +108,18 @@ def waiting_suggestions(study: Study, class_name: str) -> list[Suggestion]:
     return waiting
 
 
-def _can_open(study: Study, name: str) -> bool:
+def outlined_first(study: Study, slides: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The slides whose tissue is outlined, and the others, whose fields may be mostly glass."""
+    outlined = {store.name for store in study.stores() if TISSUE in store.class_names()}
+    return [n for n in slides if n in outlined], [n for n in slides if n not in outlined]
+
+
+def can_run_on(study: Study, name: str, model: Model) -> bool:
     try:
-        with study.store(name) as store, study.open_slide(store):
-            return True
-    except SlideError:
+        with study.store(name) as store, study.open_slide(store) as slide:
+            if slide.pixel_size is None:
+                return False
+            check_suited(model, slide, store.record.species or study.species)
+    except (SlideError, ModelError):
         return False
+    return True

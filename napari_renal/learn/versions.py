@@ -81,6 +81,11 @@ class Version:
     def awaits_choice(self) -> bool:
         return self.outcome.is_unsure and (self.folder / DIFFERENCES).exists()
 
+    def summary(self, in_use: int) -> str:
+        if self.number == in_use and self.outcome.is_unsure:
+            return f"In use, untested. {self.outcome.objection}"
+        return self.outcome.summary
+
 
 def versions_folder(study: Study, name: str) -> Path:
     return study.folder / "models" / name
@@ -178,12 +183,13 @@ def finish(folder: Path, outcome: Outcome, mark: str) -> None:
 
 
 def settle(study: Study, version: Version, ruling: Ruling) -> Version:
-    """Record a person's choice between the version and its rival."""
+    """Record a person's choice between the version and its rival, which alone it can replace."""
     outcome = version.outcome.ruled(ruling)
     write_document(version.folder / RECORD, outcome)
     (version.folder / DIFFERENCES).unlink(missing_ok=True)
-    if outcome.objection is None:
-        use_version(study, version.folder.parent.name, version.number)
+    name = version.folder.parent.name
+    if outcome.objection is None and number_in_use(study, name) == outcome.rival:
+        use_version(study, name, version.number)
     return Version(version.number, version.folder, outcome)
 
 

@@ -1,9 +1,13 @@
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import shapely
+import tifffile
+from typer.testing import CliRunner
 
+from napari_renal.cli.main import app
 from napari_renal.errors import DataError, ModelError
 from napari_renal.learn import versions
 from napari_renal.learn.choosing import read_differences
@@ -12,6 +16,7 @@ from napari_renal.learn.data.labelled import reviewed_slides
 from napari_renal.learn.data.targets import class_labels, permitted
 from napari_renal.learn.evaluate.evaluation import predict, score
 from napari_renal.learn.evaluate.gate import Ruling, Standing
+from napari_renal.learn.fields import suggest_fields
 from napari_renal.learn.quick.trial import adapt_on_study
 from napari_renal.learn.request import Request
 from napari_renal.learn.retraining import train_on_study
@@ -23,6 +28,7 @@ from napari_renal.segment import RunOptions
 from napari_renal.segment.adapted import load_tapper
 from napari_renal.segment.grid import Grid
 from napari_renal.segment.planning import plan_run
+from napari_renal.slides import PixelSize, open_slide
 from napari_renal.study import SlideObject, editing
 from napari_renal.study.audits import Design
 from tests.learn import discs
@@ -160,3 +166,51 @@ def test_a_model_of_regions_adapts_too_and_keeps_to_its_species(study):
                 slide, [load_model("cortex", study)], None, RunOptions(species), study
             )
             assert models[-1].card.adapted is (species == "human")
+
+
+def test_work_outside_the_reviewed_ground_does_not_crowd_it_out_of_the_test(study, start, tmp_path):
+    pixels, drawn, _ = discs.draw(0, decoys=0.5, columns=24, rows=2)
+    tifffile.imwrite(tmp_path / "long.tif", np.tile(pixels, (1, 17, 1)))
+    with open_slide(tmp_path / "long.tif", mpp=discs.MPP) as slide, study.add(slide) as store:
+        store.journal.apply("Draw", after=drawn)
+        editing.mark_reviewed(store, shapely.box(0, 0, *pixels.shape[1::-1]), "Glomerulus")
+        store.audits.save_design("fibrosis", Design(shapely.Polygon(), []))
+        corners = [(column * discs.CELL_PX, discs.CELL_PX) for column in range(30, 400, 5)]
+        store.audits.record("fibrosis", dict.fromkeys(corners, "Interstitium"))
+    (row,) = adapted(study, start).outcome.rows
+    assert row.objects >= len(drawn) - 4  # some lie across the edge of a band
+
+
+def test_adapting_can_be_cancelled_after_the_last_test(study, start):
+    discs.add_slide(study, 0, decoys=0.5)
+    with closing(adapt_on_study(study, start)) as steps:
+        assert any(step.stage == "Saving" for step in steps)
+    assert not versions.versions(study, "discs") and versions.number_in_use(study, "discs") == 0
+
+
+def test_a_slide_that_the_model_cannot_run_on_does_not_stop_it_learning(study, start):
+    discs.add_slide(study, 0)
+    discs.add_slide(study, 1, reviewed=False)
+    with study.store("slide1") as store:
+        store.update_record(pixel_size_override=PixelSize(20, 20, "user"))
+    assert adapted(study, start).number == 1
+    with pytest.raises(DataError, match="No tissue is left"):
+        suggest_fields(study, start, "Glomerulus")
+
+
+def test_a_late_choice_does_not_displace_a_version_that_it_was_never_compared_with(study, start):
+    discs.add_slide(study, 0)
+    first = adapted(study, start)
+    discs.add_slide(study, 1, decoys=0.5)
+    versions.use_version(study, "discs", adapted(study, start).number)
+    settled = versions.settle(study, first, Ruling(Standing.BETTER, "By eye."))
+    assert settled.outcome.standing is Standing.BETTER
+    assert versions.number_in_use(study, "discs") == 2
+
+
+def test_the_shell_does_not_call_the_version_in_use_not_adopted(study, start):
+    discs.add_slide(study, 0)
+    versions.use_version(study, "discs", adapted(study, start).number)
+    for command in (["versions"], ["train", "--quick"]):
+        said = CliRunner().invoke(app, [*command, "discs", "--study", str(study.folder)]).stdout
+        assert "In use, untested." in said and "Not adopted" not in said and "--use" not in said

@@ -8,8 +8,12 @@ from napari_renal.cli.main import app
 from napari_renal.errors import DataError, ModelError
 from napari_renal.learn.data.holdout import split_study
 from napari_renal.learn.data.labelled import reviewed_slides
+from napari_renal.learn.evaluate.differences import find_differences
+from napari_renal.learn.evaluate.evaluation import Prediction
 from napari_renal.learn.fields import candidate_fields, suggest_fields, waiting_suggestions
-from napari_renal.study import editing
+from napari_renal.models import load_model
+from napari_renal.progress import completed
+from napari_renal.study import SlideObject, editing
 from tests.learn import discs
 
 GLOMERULUS = "Glomerulus"
@@ -62,3 +66,35 @@ def test_the_command_writes_the_regions_to_qupath(study, start, tmp_path):
     assert result.stdout.splitlines()[1] == "slide1\t0,0,240,192"
     project = json.loads((tmp_path / "qp/project.qpproj").read_text())
     assert [image["imageName"] for image in project["images"]] == ["slide1"]
+
+
+def test_slides_whose_tissue_is_known_come_before_those_that_may_be_all_glass(study, start):
+    discs.add_slide(study, 0, reviewed=False, columns=60, rows=2)
+    discs.add_slide(study, 1, reviewed=False)
+    with study.store("slide1") as store:
+        store.journal.apply("Draw", after=[SlideObject(shapely.box(0, 0, 240, 192), "Tissue")])
+    assert {field.slide for field in suggest_fields(study, start, GLOMERULUS)} == {"slide1"}
+    looked_at = []
+
+    def predict(model, image):
+        looked_at.append(image.name)
+        return Prediction(image, [], 1)
+
+    completed(find_differences(study, start, start, study.slide_names, predict))
+    assert looked_at[0] == "slide1" and "slide0" in looked_at
+
+
+def test_ground_reviewed_for_a_lesser_class_is_not_shown_side_by_side(study):
+    discs.add_slide(study, 0, reviewed=False)
+    old, new = load_model("structures"), load_model("structures")
+    with study.store("slide0") as store:
+        for top in (0, 50):
+            editing.mark_reviewed(store, shapely.box(0, top, 20, top + 20), "Tubule")
+        editing.mark_reviewed(store, shapely.box(50, 0, 120, 90), "Artery")
+    arteries = [SlideObject(shapely.Point(x, 50).buffer(9), "Artery") for x in (80, 180)]
+
+    def predict(model, image):
+        return Prediction(image, arteries if model is old else [], 1)
+
+    found = completed(find_differences(study, old, new, ["slide0"], predict))
+    assert {round(place.old.outline.centroid.x) for place in found} == {180}

@@ -14,6 +14,7 @@ from napari_renal.learn.evaluate.gate import (
     chance_better,
     forgotten,
     rule,
+    rule_on_choices,
     rule_with_nothing_to_show,
 )
 from napari_renal.learn.evaluate.paired import Changes, outline_changes
@@ -120,3 +121,9 @@ def test_few_labels_all_go_into_training_and_a_few_keys_decide(unsure):
 def test_with_nothing_to_show_less_evidence_is_enough(changes, standing):
     ruling = rule_with_nothing_to_show(Changes(*changes))
     assert (ruling and ruling.standing) is standing
+
+
+def test_a_verdict_that_the_test_carried_says_so():
+    ruling = rule_on_choices(Changes(8, 2), Changes(1, 3), is_complete=True)
+    assert ruling.standing is BETTER and "mends 8 errors and makes 2 new" in ruling.reason
+    assert "mends" not in rule_on_choices(Changes(), Changes(6, 0), is_complete=False).reason

@@ -2,7 +2,8 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from napari_renal.learn.evaluate.evaluation import Predict, within
 from napari_renal.learn.evaluate.gate import MAX_CHOICES
 from napari_renal.learn.evaluate.metrics import Matching
 from napari_renal.learn.evaluate.paired import BY_AREA, FOUND_IOU
-from napari_renal.learn.fields import candidate_fields
+from napari_renal.learn.fields import Suggestion, can_run_on, candidate_fields, outlined_first
 from napari_renal.models import Card, Model
 from napari_renal.progress import Progress
 from napari_renal.segment.lesion_labels import called
@@ -85,20 +86,16 @@ def find_differences(
 
     Places that were taught are left out, since the new model has seen their answer.
     """
-    taught = {
-        own.name: [one.geometry for part in (own.objects, own.rejected, own.marks) for one in part]
-        for own in relevant(new.card, reviewed_slides(study))
-    }
+    taught = {own.name: own for own in relevant(new.card, reviewed_slides(study))}
     rng, found = np.random.default_rng(0), list[Difference]()
     classes = new.card.classes
     # The class with most reviewed ground is the one that people are working on.
     main = max(classes, key=lambda n: sum(len(s.reviewed_regions(n)) for s in study.stores()))
-    fields = candidate_fields(study, new, main, slides, validation_too=True)
-    for index in rng.permutation(len(fields))[:_MAX_FIELDS]:
+    for field in list(islice(_drawn(study, new, main, slides, rng), _MAX_FIELDS)):
         if len(found) >= MAX_CHOICES:
             break
         yield Progress("Finding where old and new differ", len(found), MAX_CHOICES)
-        name, box = fields[index].slide, shapely.box(*fields[index].region.bounds)
+        name, box = field.slide, shapely.box(*field.region.bounds)
         with study.store(name) as store:
             area, fingerprint = (
                 polygonal(unreviewed_tissue(store, main) & box),
@@ -110,17 +107,36 @@ def find_differences(
             continue
         try:
             before, after = (predict(model, image).objects for model in (old, new))
-        except SlideError:  # a slide whose file is away cannot be shown either
+        except SlideError:  # a slide that cannot be read cannot be shown either
             continue
-        known = shapely.STRtree(taught.get(name, []))
-        here = [
-            place
-            for place in differences(new.card, before, after, area)
-            if not known.query([place.old.outline, place.new.outline], "intersects").size
-        ]
+        here = list(differences(new.card, before, after, area))
+        if name in taught:
+            here = list(_untaught(here, taught[name], main))
         order = rng.permutation(len(here))[:_FROM_EACH_FIELD]
         found += [here[i]._replace(fingerprint=fingerprint) for i in order]
     return [found[index] for index in rng.permutation(len(found))[:MAX_CHOICES]]
+
+
+def _drawn(
+    study: Study, model: Model, class_name: str, slides: Sequence[str], rng: np.random.Generator
+) -> Iterator[Suggestion]:
+    is_suited = cache(lambda name: can_run_on(study, name, model))
+    for group in outlined_first(study, slides):
+        fields = candidate_fields(study, model, class_name, group, validation_too=True)
+        yield from (fields[i] for i in rng.permutation(len(fields)) if is_suited(fields[i].slide))
+
+
+def _untaught(places: Sequence[Difference], work: LabelledImage, main: str) -> Iterator[Difference]:
+    """The places lie outside the main class's reviewed ground, but may lie in another's."""
+    parts = work.objects, work.rejected, work.marks
+    known = shapely.STRtree([one.geometry for part in parts for one in part])
+    for place in places:
+        outlines = place.old.outline, place.new.outline
+        ground = work.complete.get(place.class_name) if place.class_name != main else None
+        if not (
+            known.query(outlines, "intersects").size or shapely.intersects(ground, outlines).any()
+        ):
+            yield place
 
 
 def _of_regions(

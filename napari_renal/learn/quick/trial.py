@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import shapely
@@ -77,6 +78,7 @@ def adapt_on_study(
             notes=tuple(chosen.notes),
         )
         outcome = yield from prepare_choice(study, rival, work, options, outcome.ruled(ruling))
+        yield Progress("Saving")  # the last moment to cancel
         return versions.keep(study, name, work, outcome)
 
 
@@ -99,9 +101,9 @@ def _predictions(
     cells = _TESTED_CELLS // max(len(splits), 1)
     with predicting(options, study) as predict, tempfile.TemporaryDirectory() as scratch:
         for index, part in enumerate(splits):
-            if not any(image.outline_corrections for image in part.training):
-                continue
             trial, tested = new, [image for image in part.validation if image.complete][:cells]
+            if not (tested and any(image.outline_corrections for image in part.training)):
+                continue
             if part is not split:
                 trial = yield from adapt(
                     new, part.training, options.species, Path(scratch, str(index))
@@ -114,7 +116,11 @@ def _predictions(
 
 
 def _part_of(card: Card, image: LabelledImage, cells: int) -> LabelledImage:
-    """So that a slide that is reviewed all over is tested in seconds too."""
+    """Reviewed ground alone, and so little that a slide full of it is tested in seconds too."""
+    ground = shapely.union_all(list(image.complete.values()))
+    shapely.prepare(ground)
+    objects = [item for item in image.objects if ground.intersects(item.geometry)]
+    image = replace(image, objects=objects, rejected=(), marks=())
     windows = sorted(labelled_windows(card, image), key=hash)
     if len(windows) <= cells:
         return image

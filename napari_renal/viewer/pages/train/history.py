@@ -74,19 +74,19 @@ class History:
         self.table.setText(_table(outcome))
         self.table.setVisible(bool(outcome.rows))
         is_used = version.number == in_use
-        is_untested = is_used and outcome.is_unsure
-        summary = f"In use, untested. {outcome.objection}" if is_untested else outcome.summary
-        self.verdict.setText(" ".join([summary, *outcome.notes, _next_step(version, is_used)]))
+        said = version.summary(in_use), *outcome.notes, _next_step(version, is_used)
+        self.verdict.setText(" ".join(said))
         self.pictures.setEnabled((version.folder / PICTURES).exists())
         self.use.setEnabled(outcome.standing is not Standing.WORSE and not is_used)
         self.roll_back.setEnabled(in_use != ORIGINAL)
 
     def tell(self, version: Version) -> None:
-        is_used = version.outcome.objection is None
+        name = version.folder.parent.name
+        is_used = versions.number_in_use(self._desk.study, name) == version.number
         self._messenger.say(f"{version.outcome.summary} {_next_step(version, is_used)}")
         self._page.refresh_soon()
         if is_used and version.outcome.is_quick:
-            self._redraw(version.folder.parent.name)
+            self._redraw(name)
 
     def choose(self, version: Version) -> None:
         dialog = SideBySide(self._page, version)
@@ -168,9 +168,9 @@ def _next_step(version: Version, is_in_use: bool) -> str:
         return "Choose side by side to decide."
     if outcome.is_unsure:
         return "Correct fields on another slide and try again, or press Use to take it untested."
-    return "Check your corrections, add some on another slide, and try again." * bool(
-        outcome.objection
-    )
+    if outcome.objection:
+        return "Check your corrections, add some on another slide, and try again."
+    return f"It was compared with {version_name(outcome.rival)}. Press Use to take it."
 
 
 def _table(outcome: Outcome) -> str:
