@@ -28,7 +28,13 @@ _LEAST_GAP_UM2, _MOST_GAPS = 3000, 60
 class Features:
     points: np.ndarray
     headings: np.ndarray  # of unit length
-    descriptors: np.ndarray  # rows of unit length
+    counts: np.ndarray  # SIFT's own bytes, which take a quarter of the room
+
+    @property
+    def descriptors(self) -> np.ndarray:
+        """Rows of unit length (RootSIFT)."""
+        rows = self.counts.astype(np.float32)
+        return np.sqrt(rows / np.maximum(rows.sum(axis=1, keepdims=True), 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +154,7 @@ class Piece:
         return Features(
             frame(as_points(np.array([point.pt for point in found])) * PITCH_UM / zoom),
             frame.turn * np.exp(1j * np.radians([point.angle for point in found])),
-            np.sqrt(rows / np.maximum(rows.sum(axis=1, keepdims=True), 1)),  # RootSIFT
+            rows.astype(np.uint8),
         )
 
     @cached_property

@@ -32,10 +32,9 @@ def texture_seeds(first: Piece, second: Piece) -> Iterator[Seed]:
     ours, theirs = first.features, second.features
     if ours is None or theirs is None:
         return
-    groups = []
+    groups, own, other = [], ours.descriptors, theirs.descriptors
     for mirrored in (False, True):
-        descriptors = ours.descriptors[:, _MIRROR] if mirrored else ours.descriptors
-        likeness = descriptors @ theirs.descriptors.T
+        likeness = (own[:, _MIRROR] if mirrored else own) @ other.T
         if first is second:
             likeness[np.abs(ours.points[:, None] - ours.points) < LEAST_APART_UM] = 0
         rows, best = np.arange(len(likeness)), likeness.argmax(axis=1)
