@@ -156,7 +156,7 @@ def _automatic_roi(survey: Survey) -> Geometry:
         return cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
 
     slit, corner = _slit_mask(survey)
-    closed = depth(depth(~slit) <= GROW_PX + 0.5) > SHRINK_PX
+    closed = depth(depth(~slit) <= GROW_PX + 0.5) > SHRINK_PX + 0.001  # its last bit varies
     contours, _ = cv2.findContours(
         closed.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
     )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import shapely
+from scipy.ndimage import distance_transform_edt
 from shapely import Geometry
 
 from napari_renal.models.card import Output
@@ -165,8 +166,8 @@ def _split(mask: np.ndarray, min_px: float) -> list[np.ndarray]:
     """Part touching round objects by a watershed from the peaks of the distance map."""
     if np.count_nonzero(mask) < 2 * min_px:
         return [mask]
-    padded = np.pad(mask, 1).view(np.uint8)
-    distance = cv2.distanceTransform(padded, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[1:-1, 1:-1]
+    # Not OpenCV's, whose last bit varies from run to run, and with it the watershed's ties.
+    distance = distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
     least_radius = np.sqrt(min_px / np.pi)
     for level in np.arange(1, distance.max() * _NECK_RATIO):
         count, lobes = cv2.connectedComponents((distance > level).view(np.uint8))

@@ -9,7 +9,7 @@ from napari_renal.models.card import Classifier, Output, Preset
 from napari_renal.segment import RunOptions, class_probability
 from napari_renal.segment.grid import Grid
 from napari_renal.segment.ground import trimmed
-from napari_renal.segment.instances import Instance
+from napari_renal.segment.instances import Instance, _split
 from napari_renal.slides import ArraySlide, PixelSize, Region
 from tests.segment import toys
 from tests.segment.toys import (
@@ -334,3 +334,16 @@ def test_fluorescence_is_scaled_by_the_whole_image_in_the_chosen_channel_and_pla
 def test_ground_that_meets_no_holder_is_dropped():
     stretch = Instance(shapely.box(0, 0, 50, 50), 0.9)
     assert trimmed(stretch, [shapely.box(100, 0, 150, 50)], [], 10) == []
+
+
+def test_touching_objects_part_the_same_way_wherever_they_lie_in_memory():
+    y, x = np.mgrid[:118, :105]
+    rng, held = np.random.default_rng(0), []
+    for _ in range(20):
+        (x1, y1), (x2, y2) = rng.uniform([(30, 30), (62, 74)], [(42, 42), (74, 86)])
+        mask = (np.hypot(x - x1, y - y1) < 30) | (np.hypot(x - x2, y - y2) < 30)
+        ways = set()
+        for size in rng.integers(1, 60_000, 8):
+            held.append(np.empty(size, np.uint8))
+            ways.add(np.array(_split(mask, 100)).tobytes())
+        assert len(ways) == 1

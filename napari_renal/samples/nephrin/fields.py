@@ -20,7 +20,7 @@ def clouds(rng: Generator, size_px: int, scale_px: float) -> np.ndarray:
 
 def distance_to(mask: np.ndarray) -> np.ndarray:
     distance = cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    return np.minimum(distance, 2 * len(mask))
+    return np.sqrt(np.rint(np.minimum(distance, 2 * len(mask)) ** 2))  # its last bit varies
 
 
 def ramp(values: np.ndarray, zero: float, one: float) -> np.ndarray:
