@@ -8,7 +8,7 @@ from napari_renal.cli.main import app
 from napari_renal.errors import DataError, ModelError
 from napari_renal.learn.data.holdout import split_study
 from napari_renal.learn.data.labelled import reviewed_slides
-from napari_renal.learn.evaluate.differences import find_differences
+from napari_renal.learn.evaluate.differences import differences, find_differences
 from napari_renal.learn.evaluate.evaluation import Prediction
 from napari_renal.learn.fields import candidate_fields, suggest_fields, waiting_suggestions
 from napari_renal.models import load_model
@@ -98,3 +98,16 @@ def test_ground_reviewed_for_a_lesser_class_is_not_shown_side_by_side(study):
 
     found = completed(find_differences(study, old, new, ["slide0"], predict))
     assert {round(place.old.outline.centroid.x) for place in found} == {180}
+
+
+def test_a_difference_too_thin_to_see_is_not_shown():
+    card, area = load_model("tissue").card, shapely.box(0, 0, 1000, 1000)
+    old, grown, bulging = (
+        [SlideObject(shape, "Tissue")]
+        for shape in (
+            shapely.box(100, 100, 900, 900),
+            shapely.box(98, 98, 902, 902),
+            shapely.box(100, 100, 900, 900) | shapely.box(400, 900, 500, 980),
+        )
+    )
+    assert [len(list(differences(card, old, new, area))) for new in (grown, bulging)] == [0, 1]

@@ -43,7 +43,7 @@ def test_what_next_leads_into_a_sweep(window, model, tmp_path):
     page.suggestions.list.setCurrentRow(1)
     chosen = page.suggestions.list.currentItem().text()
     window.press_button("Review")
-    assert chosen.startswith(window.store.name)
+    assert chosen.startswith(window.store.name) and "Press Review" not in window.message
     window.keys("Return")
     assert len(window.store.reviewed_regions("Glomerulus")) == 1
     assert window.page("Train").outlines.suggestions.list.count() == 1
@@ -214,6 +214,7 @@ def test_a_version_taken_untested_leaves_use_once_judged_worse(window, model, sc
     page = open_page(window, scribbled_study, model)
     window.press_button("Adapt now")
     press(window, page.findChild(SideBySide), "Escape")
+    assert window.message == "Too little to tell. Choose side by side to decide."
     window.press_button("Use")
     assert page.history.verdict.text().startswith("In use, untested.")
     window.press_button("Adapt now")

@@ -33,6 +33,7 @@ from napari_renal.study.sweep import unreviewed_tissue
 _MAX_FIELDS = 24
 _FROM_EACH_FIELD = 8
 _PIECE_SHARE = 0.002  # of a field; a smaller difference between two regions is not worth a look
+_THINNEST = 0.01  # of the picture; a thinner one hides under the outline
 
 
 class Reading(NamedTuple):
@@ -144,8 +145,10 @@ def _of_regions(
 ) -> Iterator[Difference]:
     before, after = (shapely.union_all([o.geometry for o in side]) for side in (old, new))
     for piece in shapely.get_parts(polygonal(before.symmetric_difference(after) & area)):
-        if piece.area > _PIECE_SHARE * area.area:
-            region = _around(piece)
+        if piece.area <= _PIECE_SHARE * area.area:
+            continue
+        region = _around(piece)
+        if not piece.buffer(-_THINNEST * region.width / 2).is_empty:
             shown = shapely.box(*region.padded(region.width / 10).bounds)
             yield Difference(name, Reading(before & shown), Reading(after & shown), region)
 

@@ -58,8 +58,8 @@ def rule(rows: Sequence[Row], gained: Sequence[str] = ()) -> Ruling:
 def rule_on_choices(earlier: Changes, chosen: Changes, *, is_complete: bool) -> Ruling:
     """Add a person's blind choices, where `mended` counts those for the new model."""
     changes = Changes.total([earlier, chosen])
-    times = "once" if chosen.mended == 1 else f"{chosen.mended} times"
-    reason = f"Side by side, you chose the new one {times} and the old {chosen.broken}."
+    new, old = ("once" if count == 1 else f"{count} times" for count in chosen)
+    reason = f"Side by side, you chose the new one {new} and the old {old}."
     if any(earlier):
         reason += f" On tissue that it did not learn from, it {_counted(earlier)}."
     if sum(chosen) < _MIN_CHOICES and not is_complete:

@@ -68,7 +68,7 @@ class History:
             widget.setVisible(bool(known))
         self.compare.setVisible(bool(known) and self._selected.awaits_choice)
         if not known:
-            self.verdict.setText("Each new version is kept, so you can always go back.")
+            self.verdict.setText("You can always go back to the original model.")
             return
         version, outcome = self._selected, self._selected.outcome
         self.table.setText(_table(outcome))
@@ -83,7 +83,9 @@ class History:
     def tell(self, version: Version) -> None:
         name = version.folder.parent.name
         is_used = versions.number_in_use(self._desk.study, name) == version.number
-        self._messenger.say(f"{version.outcome.summary} {_next_step(version, is_used)}")
+        # The page gives the reason. Said here too, it would push the buttons out of sight.
+        standing = version.outcome.standing.capitalize()
+        self._messenger.say(f"{standing}. {_next_step(version, is_used)}")
         self._page.refresh_soon()
         if is_used and version.outcome.is_quick:
             self._redraw(name)

@@ -78,6 +78,7 @@ class Suggestions:
         regions = by_slide(self._waiting)[slide]
         self._desk.open_named(slide)
         self._desk.sweep(regions, name)
+        self._messenger.say("")
 
     def _to_qupath(self) -> None:
         from napari_renal.exchange.qupath import export_qupath, next_steps
