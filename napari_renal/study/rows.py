@@ -127,7 +127,9 @@ def select(
     source, terms, values = "objects", ["role = ?"], list[Any]([role.value])
     spatial = region is not None or min_size_px > 1
     if spatial:
-        source = "extents CROSS JOIN objects USING (number)"
+        # Scribbles and the like are few, and a search by place would pass over every nucleus.
+        tables = ("extents", "objects") if role is Role.STRUCTURE else ("objects", "extents")
+        source = f"{' CROSS JOIN '.join(tables)} USING (number)"
         terms.append("size1 >= ?")
         values.append(math.floor(math.log2(max(min_size_px, 1))) * _TIER)
     if region is not None:

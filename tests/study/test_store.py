@@ -39,6 +39,7 @@ def test_a_view_costs_the_same_however_many_nuclei_lie_elsewhere(store):
             assert len(store.outlines(Region(0, 0, 95, 95), classes=["Nucleus"]).ids) == 100
             assert store.objects(store.region, classes=["Glomerulus"]) == []
             assert len(store.outlines(store.region, classes=["Nucleus"], limit=50).ids) == 50
+            assert store.scribbles(store.region) == []
             sql.set_progress_handler(None, 0)
         return len(steps)
 
