@@ -57,7 +57,13 @@ def export(network: nn.Module, path: Path) -> None:
         torch.onnx.export(
             network, (pixels,), path, input_names=["pixels"], opset_version=17, dynamo=False
         )
-    onnx.save(_in_half_precision(onnx.load(path)), path)
+    onnx.save(_for_any_batch(_in_half_precision(onnx.load(path))), path)
+
+
+def _for_any_batch(model: onnx.ModelProto) -> onnx.ModelProto:
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_param = "n"
+    return model
 
 
 def _in_half_precision(model: onnx.ModelProto) -> onnx.ModelProto:

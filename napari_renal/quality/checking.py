@@ -68,8 +68,8 @@ def _scored(slide: Slide, patches: Sequence[Patch]) -> list[Patch]:
     except UnreadableRegionError:
         return [p for one in patches for p in _scored(slide, [one])] if len(patches) > 1 else []
     return [
-        Patch(*patch[:4], blur_um(pixels), *network_scores(pixels))
-        for patch, pixels in zip(patches, pictures, strict=True)
+        Patch(*patch[:4], blur_um(pixels), *scores)
+        for patch, pixels, scores in zip(patches, pictures, network_scores(pictures), strict=True)
     ]
 
 
