@@ -41,10 +41,11 @@ def grown(first: Piece, second: Piece, seed: Seed) -> tuple[Warp, float, bool]:
     ours = first.glomeruli[~np.isin(first.glomeruli, seed.source)]
     theirs = second.glomeruli[~np.isin(second.glomeruli, seed.target)]
     squares, side = _squares(first) if second.texture is not None else (np.empty(0, complex), 0)
+    gaps = first.gaps if second.texture is not None else np.empty(0, complex)  # unseen, not absent
     clues = [
         _Clue(_thinned(ours), theirs, GLOMERULUS_ERROR_UM, 1.4, 2),
         _Clue(_thinned(first.arteries), second.arteries, 25, 1, 2),
-        _Clue(first.gaps, second.gaps, 25, 1, 2),
+        _Clue(gaps, second.gaps, 25, 1, 2),
         # Texture lasts from one section to the next, but not from one level to the next.
         _Clue(squares, None, 10, 0.5, 1.5),
     ]

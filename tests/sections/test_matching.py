@@ -13,7 +13,10 @@ from napari_renal.samples import SyntheticKidney, SyntheticSeries
 from napari_renal.samples.kidney.layout import Kind
 from napari_renal.samples.pyramid import write_pyramid
 from napari_renal.sections import biopsy
-from napari_renal.sections.warp import as_points
+from napari_renal.sections.growing import grown
+from napari_renal.sections.pieces import Piece
+from napari_renal.sections.seeds import Seed
+from napari_renal.sections.warp import Rigid, as_points
 from napari_renal.study import SlideObject, judging
 from tests.learn import discs
 from tests.measure.builders import add_slide, predicted, record_run
@@ -151,3 +154,22 @@ def test_whole_sections_in_stains_that_share_no_texture_match_by_their_gaps(shar
     here, there = (as_points(10.0 * marks.loc[both].to_numpy()) for marks in (here, there))
     (landing,) = stack.follow(stack.piece_at(paths[0].stem, here.mean()), here)
     assert np.median(np.abs(landing.points - there)) < 45
+
+
+def test_gaps_do_not_count_against_a_section_whose_picture_is_away():
+    glomeruli = as_points(np.random.default_rng(0).uniform(500, 4500, (30, 2)))
+
+    def holed(piece):
+        picture = np.full((540, 540), 240, np.uint8)
+        picture[20:-20, 20:-20] = 120
+        for corner in range(60, 480, 40):
+            picture[corner : corner + 12, corner : corner + 12] = 240
+        return picture
+
+    pictured, bare = (
+        Piece("a", shapely.box(0, 0, 5000, 5000), glomeruli, glomeruli[:0], load)
+        for load in (holed, lambda piece: None)
+    )
+    seed = Seed(Rigid(), glomeruli[:2], glomeruli[:2], 15, 0)
+    assert len(pictured.gaps) > 5
+    assert grown(pictured, bare, seed)[1] == pytest.approx(grown(bare, bare, seed)[1])
