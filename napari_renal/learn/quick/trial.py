@@ -88,7 +88,7 @@ def _rule(rows: Sequence[comparison.Row], *, rival_has_seen: bool) -> Ruling:
         return Ruling(Standing.UNSURE, "Too little is marked reviewed to test it on.")
     ruling = gate.rule(rows)
     if rival_has_seen and ruling.standing is not Standing.BETTER:
-        return Ruling(Standing.UNSURE, "The version in use has learnt from the same tissue.")
+        return Ruling(Standing.UNSURE, "The version in use may have learnt from the same tissue.")
     return ruling
 
 
