@@ -53,9 +53,8 @@ def run_models(
     slide.pixel_size = store.require_pixel_size()
     ordered, area = plan_run(slide, models, region, options, study, alone=alone)
     whole = shapely.box(*slide.region.bounds)
-    if choose_device(options.device) == "cpu":
+    if on_cpu := choose_device(options.device) == "cpu":
         yield Progress(ordered[0].name, 0, 1)
-        compile_models(ordered)
     margin_px = _PREREQUISITE_MARGIN_UM / slide.pixel_size.mean_um
     needed = {name for model in ordered for name in model.card.requires}
     with store.runs.exclusive():
@@ -63,6 +62,8 @@ def run_models(
         # Lazy: they run where they are first reached.
         checks = check_patches(slide, store, area, threads=options.thread_count)
         for model in ordered:
+            if on_cpu:  # each in its turn, so that the first glomerulus need not wait for all
+                compile_models([model])
             own = area
             if model.card.whole_slide or area.equals(whole):
                 own = whole
