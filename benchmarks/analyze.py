@@ -127,8 +127,9 @@ def main() -> None:
     with open_slide(args.slide) as slide:
         compile_models(default_models(slide))  # once per installation
     with tempfile.TemporaryDirectory() as folder:
-        seconds, memory = time_analyze(args.slide, Path(folder, "study"))
-        for store in Study(Path(folder, "study")).stores():
+        runs = [time_analyze(args.slide, Path(folder, f"study-{turn}")) for turn in range(TURNS)]
+        seconds, memory = np.median(runs, axis=0)
+        for store in Study(Path(folder, "study-0")).stores():
             tissue = shapely.union_all([o.geometry for o in store.objects(classes=["Tissue"])])
             glomeruli = store.objects(classes=["Glomerulus"])
             mpp, count = store.require_pixel_size().mean_um, sum(store.counts().values())
